@@ -1,0 +1,5 @@
+import sys
+
+from jfacecascade.cli import main
+
+sys.exit(main())

@@ -1,0 +1,101 @@
+"""COCO keypoint files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jfacecascade.errors import InputError, first_line
+from jfacecascade.files.labels import NO_POSITION, Labels
+from jfacecascade.geometry.layouts import LAYOUTS, Layout
+
+MAX_BYTES = 2 * 2**30
+
+
+def read_coco(path: str | Path) -> Labels:
+    """The faces of a COCO file, in the order of its annotations. Crowd regions are left out."""
+    path, where = Path(path), ""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"is over {MAX_BYTES >> 30} GB; split it")
+        document = json.loads(path.read_bytes())
+        if not isinstance(document, dict) or not {"images", "annotations"} <= document.keys():
+            raise ValueError('is no COCO file: it needs "images" and "annotations"')
+        files = {
+            image["id"]: path.parent / image["file_name"].replace("\\", "/")
+            for image in document["images"]
+        }
+        if len(files) < len(document["images"]):
+            raise ValueError("two images have the same id")
+        notes, rows = [], []
+        for number, note in enumerate(document["annotations"], 1):
+            where = f"annotation {number}: "
+            if note["image_id"] not in files:
+                raise ValueError(f"no image has the id {note['image_id']!r}")
+            if not note.get("iscrowd"):
+                notes.append(note)
+                rows.append(_read_face(note))
+        where = ""
+        counts = {len(keypoints) for _, keypoints, _ in rows} - {0}
+        if len(counts) > 1:
+            raise ValueError(f"its faces have different numbers of keypoints: {sorted(counts)}")
+        count, info = max(counts, default=0), document.get("info") or {}
+        layout = _layout(info.get("layout"), count)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: line {error.lineno}: is not valid JSON ({error.msg})") from None
+    except KeyError as error:
+        raise InputError(f"{path}: {where}the field {error} is missing") from None
+    except (OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path}: {where}{first_line(error)}") from None
+
+    keypoints = np.zeros((len(rows), count, 3), np.float32)
+    for row, (_, given, _) in zip(keypoints, rows, strict=True):
+        row[: len(given)] = given
+    flags = keypoints[..., 2].astype(np.int8)
+    return Labels(
+        path,
+        np.array([files[note["image_id"]] for note in notes], object),
+        np.array([note["image_id"] for note in notes], object),
+        np.array([box for box, _, _ in rows], np.float32).reshape(-1, 4),
+        np.where(flags[..., None] == NO_POSITION, np.nan, keypoints[..., :2]),
+        flags,
+        np.array([pose for _, _, pose in rows], np.float32).reshape(-1, 3),
+        layout,
+        info["visibility"] == "labelled" if "visibility" in info else bool((flags == 1).any()),
+    )
+
+
+def _read_face(note: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    box, keypoints, pose = (
+        np.array(note.get(field) or absent, np.float32)
+        for field, absent in (("bbox", [None] * 4), ("keypoints", []), ("pose", [None] * 3))
+    )
+    if box.shape != (4,):
+        raise ValueError('"bbox" must be x, y, width, height')
+    if pose.shape != (3,):
+        raise ValueError('"pose" must be pitch, yaw, roll')
+    if keypoints.size % 3:
+        raise ValueError('"keypoints" must be x, y, flag for each point')
+    keypoints = keypoints.reshape(-1, 3)
+    if not np.isin(keypoints[:, 2], (0, 1, 2)).all():
+        raise ValueError("a keypoint's flag must be 0, 1 or 2")
+    if not np.isfinite(keypoints[keypoints[:, 2] > 0]).all():
+        raise ValueError("a keypoint with flag 1 or 2 needs a position")
+    return box, keypoints, pose
+
+
+def _layout(name: str | None, count: int) -> Layout | None:
+    """The named layout, else the built-in one with that many points."""
+    if name in LAYOUTS and count and len(LAYOUTS[name]) != count:
+        raise ValueError(
+            f"the layout {name} has {len(LAYOUTS[name])} points, but its faces have {count}"
+        )
+    return next(
+        (
+            layout
+            for layout in LAYOUTS.values()
+            if len(layout) == count and name in (None, layout.name)
+        ),
+        None,
+    )

@@ -1,0 +1,104 @@
+"""Reading photos as a viewer shows them, and writing pictures."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pillow_heif
+from jaxtyping import UInt8
+from PIL import Image, ImageOps
+
+from jfacecascade.errors import InputError, first_line
+from jfacecascade.files.atomic import replacing
+
+MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
+LARGE = 4_000_000
+SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".gif",
+    ".heic",
+    ".heif",
+    ".avif",
+    ".pgm",
+    ".ppm",
+}
+# Naming the formats keeps Pillow from handing a disguised PostScript file to Ghostscript.
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "HEIF", "AVIF", "PPM")
+
+_register_heif = functools.cache(pillow_heif.register_heif_opener)
+_one_huge_decode = threading.Lock()  # each takes hundreds of megabytes
+
+
+def read_image(path: str | Path, grey: bool = False) -> UInt8[np.ndarray, "H W *rgb"]:
+    """An RGB array, or a grey one, with the EXIF orientation applied. Alpha is ignored."""
+    _register_heif()
+    too_large = InputError(f"{path}: has more than {MAX_PIXELS // 10**6} megapixels; scale it down")
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            pixels = image.width * image.height
+            if pixels > MAX_PIXELS:
+                raise too_large
+            if image.mode == "F":
+                raise InputError(
+                    f"{path}: has floating-point pixels, whose range is unknown; save it in 8 or 16 bits"
+                )
+            with _one_huge_decode if pixels > 6 * LARGE else contextlib.nullcontext():
+                return _decode(image, grey, pixels > LARGE)
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except Image.UnidentifiedImageError:
+        cause = (
+            "is empty"
+            if os.path.getsize(path) == 0
+            else "is not an image, or its header is damaged"
+        )
+        raise InputError(f"{path}: {cause}") from None
+    except Exception as error:  # each decoder has its own ways to fail
+        raise InputError(f"{path}: cannot be read ({first_line(error)})") from error
+
+
+def _decode(image: Image.Image, grey: bool, large: bool) -> UInt8[np.ndarray, "H W *rgb"]:
+    if grey and large:
+        image.draft("L", None)  # a JPEG's own luma, in half the time and a quarter of the memory
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if grey and (large or image.mode == "L"):
+        return np.asarray(image.convert("L"))
+    rgb = np.asarray(
+        image if image.mode == "RGB" else image.convert("RGBA" if image.mode == "P" else "RGB")
+    )[..., :3]
+    return cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) if grey else rgb  # type: ignore[return-value]
+
+
+def write_image(path: Path, image: UInt8[np.ndarray, "H W 3"]) -> None:
+    with replacing(path) as draft:
+        Image.fromarray(image).save(draft, quality=92)
+
+
+def images_in(folder: Path) -> Iterator[Path | InputError]:
+    """The images below a folder, by name, each folder's own before its subfolders'.
+
+    Hidden files and folders, such as macOS's "._photo.jpg", are left out, and links to folders
+    are not followed. A folder that cannot be listed gives an error in its place.
+    """
+    failures: list[OSError] = []
+    for parent, folders, names in os.walk(folder, onerror=failures.append):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from (path for path in paths if path.suffix.lower() in SUFFIXES)
+    yield from (InputError(f"{error.filename}: {first_line(error)}") for error in failures)

@@ -1,0 +1,1 @@
+"""Rotations, cameras, crops and landmark layouts. Pure."""

@@ -1,0 +1,50 @@
+"""Face units: a similarity frame in which a face is about one unit wide."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jfacecascade.pytree import Struct
+
+
+class Frame(Struct):
+    """The frame's origin and its x axis, both in image pixels."""
+
+    origin: Float[Array, "2"]
+    axis: Float[Array, "2"]
+
+    @property
+    def size(self) -> Float[Array, ""]:
+        return jnp.sqrt(jnp.sum(self.axis**2))
+
+    def vectors_to_pixels(self, vectors: Float[Array, "*batch 2"]) -> Float[Array, "*batch 2"]:
+        return turn(self.axis, vectors)
+
+    def vectors_from_pixels(self, vectors: Float[Array, "*batch 2"]) -> Float[Array, "*batch 2"]:
+        return turn(self.axis * jnp.array([1, -1]) / jnp.sum(self.axis**2), vectors)
+
+    def to_pixels(self, points: Float[Array, "*batch 2"]) -> Float[Array, "*batch 2"]:
+        return self.origin + self.vectors_to_pixels(points)
+
+    def from_pixels(self, points: Float[Array, "*batch 2"]) -> Float[Array, "*batch 2"]:
+        return self.vectors_from_pixels(points - self.origin)
+
+
+def turn(axis: Float[Array, "2"], vectors: Float[Array, "*batch 2"]) -> Float[Array, "*batch 2"]:
+    """Rotate and scale vectors so that (1, 0) becomes `axis`."""
+    return vectors[..., :1] * axis + vectors[..., 1:] * (axis[::-1] * jnp.array([-1, 1]))
+
+
+def frame_from_box(box: Float[Array, "4"]) -> Frame:
+    """The upright frame at the box's centre whose unit is the box's side, √(width × height)."""
+    side = jnp.sqrt(box[2] * box[3])
+    return Frame(box[:2] + box[2:] / 2, side * jnp.array([1.0, 0.0]))
+
+
+def overlap(first: Float[Any, "*batch 4"], second: Float[Any, "*batch 4"]) -> Float[Any, "*batch"]:
+    """The area that boxes share, for NumPy and JAX arrays alike."""
+    starts = first[..., :2].clip(min=second[..., :2])
+    ends = (first[..., :2] + first[..., 2:]).clip(max=second[..., :2] + second[..., 2:])
+    sides = (ends - starts).clip(min=0)
+    return sides[..., 0] * sides[..., 1]

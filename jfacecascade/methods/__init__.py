@@ -1,0 +1,1 @@
+"""Pure functions of one face or frame, for `jit`, `vmap` and `grad`."""

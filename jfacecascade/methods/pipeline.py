@@ -1,0 +1,42 @@
+"""Frames to boxes to crops to faces, as one pure function."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Real
+
+from jfacecascade.geometry.crops import to_grey
+from jfacecascade.methods.cascade import Model
+from jfacecascade.methods.detector import THRESHOLD, Detector, find_faces
+from jfacecascade.methods.faces import Faces, analyse_face
+
+CANDIDATE = 0.35  # the confidence from which the cascade's score is asked
+MIN_SCORE, SURE = 0.5, 0.8
+
+
+def is_face(confidence: Array, score: Array | None) -> Array:
+    """Whether to keep a detection, given the cascade's score for it if the model has one."""
+    if score is None:
+        return confidence > THRESHOLD
+    return (confidence > SURE) | ((confidence > CANDIDATE) & (score > MIN_SCORE))
+
+
+@functools.partial(jax.jit, static_argnames="max_faces")
+def detect_and_apply(
+    detector: Detector, model: Model, frames: Real[ArrayLike, "N H W *rgb"], max_faces: int = 4
+) -> Faces:
+    """N × `max_faces` rows, frame after frame; `valid` marks those that hold a face. Stays on the device."""
+
+    def one_frame(index: Array, frame: Array) -> Faces:
+        grey = to_grey(frame)
+        found = find_faces(detector, grey, max_faces, CANDIDATE)
+        faces = jax.vmap(analyse_face, (None, None, 0))(model, grey, found.box)
+        return faces.replace(
+            image_index=faces.image_index + index,
+            valid=faces.valid & is_face(found.confidence, faces.score),
+        )
+
+    frames = jnp.asarray(frames)
+    faces = jax.vmap(one_frame)(jnp.arange(len(frames), dtype=jnp.int32), frames)
+    return jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), faces)

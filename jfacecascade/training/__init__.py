@@ -1,0 +1,1 @@
+"""The workflows that make models: sampling, augmentation and training loops."""

@@ -1,0 +1,161 @@
+"""Training samples: a labelled face, warped, covered, relit and given a jittered box."""
+
+import dataclasses
+import math
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float, Int, UInt8
+
+from jfacecascade.files.labels import NO_POSITION, VISIBLE
+from jfacecascade.training.occluders import Occluders, occlude, rotation_2d
+
+SAMPLE_SIDE = 160
+BOX_PER_EXTENT = 1.05  # a typical detector's box side, over the longer side of the points' extent
+_LEVELS = np.linspace(0, 1, 256, dtype=np.float32)
+_NOISE = (
+    np.random.default_rng(0).normal(0, 1, (2 * SAMPLE_SIDE, 2 * SAMPLE_SIDE)).astype(np.float32)
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Augmentation:
+    """How far samples stray from their photos. Spreads are standard deviations."""
+
+    roll: float = 14.0  # degrees
+    wide_roll_share: float = 0.2  # these get any roll up to 55°
+    stretch: float = 0.05
+    # Boxes lie between two styles, each a downward shift and a scale: tight, and a detector's.
+    box_styles: tuple[tuple[float, float], ...] = ((0.03, 0.98), (-0.14, 0.98))
+    box_shift: float = 0.065  # of the box side
+    box_scale: float = 0.11
+    occluded_share: float = 0.45
+    degraded_share: float = 0.3  # blurred, down to the detail of a 28 px face
+    cut_share: float = 0.08  # by the edge of the image
+    occluders: Occluders = dataclasses.field(default_factory=Occluders)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    pixels: UInt8[np.ndarray, "S S"]
+    box: Float[np.ndarray, "4"]
+    side: float  # of the box before its jitter
+    points: Float[np.ndarray, "D 2"]  # NaN where there is no position
+    flags: Int[np.ndarray, "D"]
+    covered: Bool[np.ndarray, "D"]  # by something pasted, or outside the image
+
+
+def extent(points: Float[np.ndarray, "*faces D 2"]) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and the size of the box around the points that have a position."""
+    low, high = np.fmin.reduce(points, -2), np.fmax.reduce(points, -2)
+    return (low + high) / 2, high - low
+
+
+def augment_face(
+    rng: np.random.Generator,
+    settings: Augmentation,
+    grey: UInt8[np.ndarray, "H W"],
+    points: Float[np.ndarray, "D 2"],
+    flags: Int[np.ndarray, "D"],
+    mirror: Int[np.ndarray, "D"],
+    outline: Float[np.ndarray, "P 2"],
+) -> Sample:
+    """One random sample of a face. Its box is drawn around `outline`, points from brow to chin."""
+    roll = (
+        rng.uniform(-55, 55)
+        if rng.random() < settings.wide_roll_share
+        else rng.normal(0, settings.roll)
+    )
+    linear = rotation_2d(roll) @ (
+        np.eye(2) + rng.normal(0, settings.stretch, (2, 2)) * [[1, 0.5], [0.5, 1]]
+    )
+    if rng.random() < 0.5 and len(mirror):
+        linear, points, flags = linear * [-1, 1], points[mirror], flags[mirror]
+    centre, size = extent(outline @ linear.T)
+    side = rng.uniform(82, 100)
+    zoom = side / (BOX_PER_EXTENT * size.max())
+    shift = (SAMPLE_SIDE - 1) / 2 - zoom * centre
+    outside = ((points < -0.5) | (points > np.array(grey.shape[::-1]) - 0.5)).any(1)
+    points = points @ (zoom * linear).T + shift
+
+    matrix, shape = np.column_stack([zoom * linear, shift]), (SAMPLE_SIDE, SAMPLE_SIDE)
+    # Tight photos are mostly mirrored at their edges, or the black rim would give the face away.
+    rim = cv2.BORDER_CONSTANT if outside.any() or rng.random() < 0.35 else cv2.BORDER_REFLECT
+    pixels = cv2.warpAffine(grey, matrix, shape, borderMode=rim)
+    cover = np.zeros_like(pixels)
+    if rng.random() < settings.occluded_share:
+        placed = points[np.isfinite(points[:, 0])]
+        cover = occlude(
+            rng, settings.occluders, pixels, placed, np.full(2, SAMPLE_SIDE / 2), side, roll
+        )
+    pixels = relight(rng, pixels, side, settings.degraded_share)
+    if rng.random() < settings.cut_share:
+        turns, depth = rng.integers(4), int(SAMPLE_SIDE / 2 - side * rng.uniform(0.15, 0.6))
+        np.rot90(pixels, turns)[:depth], np.rot90(cover, turns)[:depth] = 0, 255
+    columns, rows = (
+        np.clip(np.where(flags[:, None] == NO_POSITION, 0, points) + 0.5, 0, SAMPLE_SIDE - 1)
+        .astype(int)
+        .T
+    )
+    covered = ((cover[rows, columns] > 127) | outside) & (flags != NO_POSITION)
+
+    jitter, blend = rng.normal(0, settings.box_shift, 2), rng.random()
+    down, scale = np.array([blend, 1 - blend]) @ settings.box_styles
+    jitter += rotation_2d(roll) @ (0, down)
+    box_side = side * scale * math.exp(rng.normal(0, settings.box_scale))
+    corner = (SAMPLE_SIDE - 1) / 2 + side * jitter - box_side / 2
+    return Sample(pixels, np.array([*corner, box_side, box_side]), side, points, flags, covered)
+
+
+def augment_background(
+    rng: np.random.Generator, grey: UInt8[np.ndarray, "H W"], points: Float[np.ndarray, "D 2"]
+) -> Sample:
+    """A sample without a face: a box well off the labelled one, or around a small part of it."""
+    face, size = extent(points)
+    while True:
+        centre = rng.uniform(0, grey.shape[::-1])
+        side = size.max() * math.exp(rng.uniform(-1.8, 0.2))
+        if side < 0.35 * size.max() or np.abs(centre - face).max() > 0.65 * size.max():
+            break
+    linear = 96 / side * rotation_2d(rng.uniform(-180, 180))
+    matrix = np.column_stack([linear, SAMPLE_SIDE / 2 - linear @ centre])
+    pixels = relight(rng, cv2.warpAffine(grey, matrix, (SAMPLE_SIDE, SAMPLE_SIDE)), 96, 0.1)
+    box = np.array([SAMPLE_SIDE / 2 - 48] * 2 + [96] * 2)
+    return Sample(
+        pixels, box, 96, points * np.nan, np.full(len(points), VISIBLE), np.zeros(len(points), bool)
+    )
+
+
+def relight(
+    rng: np.random.Generator,
+    pixels: UInt8[np.ndarray, "H W"],
+    face_side: float,
+    degraded_share: float,
+) -> UInt8[np.ndarray, "H W"]:
+    """Random sharpness, tone curve, uneven light and noise. Black stays black, as beyond an image's edge."""
+    height, width = pixels.shape
+    kind = rng.random()
+    if kind < degraded_share:
+        shrink = min(rng.uniform(28, 80) / face_side, 1)
+        small = cv2.resize(
+            cv2.GaussianBlur(pixels, (5, 5), 0.35 / shrink), None, fx=shrink, fy=shrink
+        )
+        # The same factor both ways keeps the picture where the labels are.
+        back = np.array([[1, 0, (1 - shrink) / 2], [0, 1, (1 - shrink) / 2]]) / shrink
+        pixels = cv2.warpAffine(small, back, (width, height), borderMode=cv2.BORDER_REPLICATE)
+    elif kind > 0.7:
+        amount = rng.uniform(0.3, 1.2)
+        pixels = cv2.addWeighted(
+            pixels, 1 + amount, cv2.GaussianBlur(pixels, (3, 3), 0), -amount, 0
+        )
+    curve = 255 * _LEVELS ** np.float32(math.exp(rng.normal(0, 0.28)))
+    light = np.exp(rng.normal(-0.1, 0.25) + rng.normal(0, rng.uniform(0, 0.3), (5, 5))).astype(
+        np.float32
+    )
+    gain = cv2.resize(light, (width, height))
+    if rng.random() < 0.25:
+        top, left = rng.integers(len(_NOISE) - height + 1), rng.integers(len(_NOISE) - width + 1)
+        gain = cv2.scaleAdd(
+            _NOISE[top : top + height, left : left + width], rng.uniform(0, 0.06), gain
+        )
+    return cv2.convertScaleAbs(cv2.multiply(cv2.LUT(pixels, curve), gain))

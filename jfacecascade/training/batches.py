@@ -1,0 +1,161 @@
+"""Seeded batches of training samples from several label files."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, UInt8
+
+from jfacecascade.files.images import read_image
+from jfacecascade.files.labels import NO_POSITION, VISIBLE, Labels
+from jfacecascade.geometry.crops import Crop
+from jfacecascade.pytree import Struct
+from jfacecascade.training.augment import (
+    BOX_PER_EXTENT,
+    SAMPLE_SIDE,
+    Augmentation,
+    augment_background,
+    augment_face,
+    extent,
+)
+
+STORED_EXTENT = 130  # pixels; faces are kept no larger, so that one bilinear warp does not alias
+
+
+class Batch(Struct):
+    """Samples with their targets, padded to the largest layout among the sources."""
+
+    crop: Crop
+    box: Float[Array, "B 4"]
+    side: Float[Array, "B"]
+    source: Int[Array, "B"]
+    is_face: Bool[Array, "B"]
+    points: Float[Array, "B D 2"]
+    has_position: Bool[Array, "B D"]
+    visible: Bool[Array, "B D"]
+    visibility_known: Bool[Array, "B D"]
+    self_occluded: Bool[Array, "B D"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A label file's part in training."""
+
+    labels: Labels
+    share: float = 1.0  # of the samples, relative to the other sources
+    background_share: float = 0.0  # the same, for samples without a face
+    # Points from brow to chin that set each face's box, where the labelled ones do not span it.
+    outlines: Float[np.ndarray, "N P 2"] | None = None
+
+    @property
+    def extents(self) -> Float[np.ndarray, "N P 2"]:
+        return self.labels.points if self.outlines is None else self.outlines
+
+
+class Sampler:
+    """Makes batches. It keeps at most `cached_faces` small grey faces in memory."""
+
+    def __init__(
+        self, sources: Sequence[Source], settings: Augmentation, cached_faces: int = 20_000
+    ) -> None:
+        self.sources, self.settings = sources, settings
+        self._face = functools.lru_cache(cached_faces)(self._read_face)
+        self._mirrors = [np.array(s.labels.layout.mirror) for s in sources if s.labels.layout]
+        self.point_count = max(source.labels.points.shape[1] for source in sources)
+        self.face_count = sum(len(source.labels) for source in sources)
+
+    def _read_face(
+        self, source: int, face: int
+    ) -> tuple[UInt8[np.ndarray, "H W"], np.ndarray, np.ndarray]:
+        """The face with its surroundings, and its points and outline there."""
+        labels = self.sources[source].labels
+        image, outline = (
+            read_image(labels.paths[face], grey=True),
+            self.sources[source].extents[face],
+        )
+        centre, size = extent(outline)
+        low = (
+            np.clip(centre - 1.5 * size.max(), 0, np.array(image.shape[1::-1]) - 8)
+            .clip(0)
+            .astype(int)
+        )
+        high = np.maximum(centre + 1.5 * size.max(), low + 8).astype(int)
+        window = image[low[1] : high[1], low[0] : high[0]]
+        zoom = min(STORED_EXTENT / float(size.max()), 1.0)
+        grey = cv2.resize(window, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+        return (
+            grey,
+            (labels.points[face] - low + 0.5) * zoom - 0.5,
+            (outline - low + 0.5) * zoom - 0.5,
+        )
+
+    def random_batch(self, rng: np.random.Generator, size: int) -> Batch:
+        """Samples drawn by the sources' shares."""
+        shares = np.array(
+            [[source.share, source.background_share] for source in self.sources]
+        ).ravel()
+        sources, background = np.divmod(rng.choice(len(shares), size, p=shares / shares.sum()), 2)
+        faces = rng.integers(np.array([len(source.labels) for source in self.sources])[sources])
+        return self.batch(rng, sources, faces, background == 0)
+
+    def batch_in_order(self, rng: np.random.Generator, first: int, size: int) -> Batch:
+        """Samples of faces `first` onward, going round and round all sources' faces."""
+        bounds = np.cumsum([0] + [len(source.labels) for source in self.sources])
+        positions = (first + np.arange(size)) % self.face_count
+        sources = np.searchsorted(bounds, positions, "right") - 1
+        return self.batch(rng, sources, positions - bounds[sources], np.ones(size, bool))
+
+    def batch(
+        self, rng: np.random.Generator, sources: np.ndarray, faces: np.ndarray, is_face: np.ndarray
+    ) -> Batch:
+        """One sample of each given face, or of its background."""
+        size = len(faces)
+        pixels = np.empty((size, SAMPLE_SIDE, SAMPLE_SIDE), np.uint8)
+        boxes, sides = np.empty((size, 4), np.float32), np.empty(size, np.float32)
+        points = np.full((size, self.point_count, 2), np.nan, np.float32)
+        visible, known, self_occluded = np.zeros((3, size, self.point_count), bool)
+        for row, (source, face) in enumerate(zip(sources.tolist(), faces.tolist(), strict=True)):
+            labels, (grey, placed, outline) = self.sources[source].labels, self._face(source, face)
+            if is_face[row]:
+                sample = augment_face(
+                    rng,
+                    self.settings,
+                    grey,
+                    placed,
+                    labels.flags[face],
+                    self._mirrors[source],
+                    outline,
+                )
+            else:
+                sample = augment_background(rng, grey, placed)
+            pixels[row], boxes[row], sides[row] = sample.pixels, sample.box, sample.side
+            own = np.s_[row, : len(placed)]
+            points[own] = sample.points
+            visible[own] = (sample.flags == VISIBLE) & ~sample.covered
+            known[own] = (sample.covered | labels.visibility_labelled) & is_face[row]
+            self_occluded[own] = (sample.flags == NO_POSITION) & labels.visibility_labelled
+        ones = np.ones((size, 2), np.float32)
+        crop = Crop(pixels, 0 * ones, ones[:, 0], SAMPLE_SIDE * ones)  # type: ignore[arg-type]
+        has_position = np.isfinite(points[..., 0])
+        arrays = (
+            boxes,
+            sides,
+            sources.astype(np.int32),
+            is_face,
+            np.nan_to_num(points),
+            has_position,
+        )
+        return Batch(crop, *arrays, visible, known, self_occluded)  # type: ignore[arg-type]
+
+
+def mean_shape(source: Source) -> Float[np.ndarray, "D 2"]:
+    """The mean of the faces and their mirror images, in the units of a typical box."""
+    labels = source.labels
+    assert labels.layout is not None
+    centre, size = extent(source.extents)
+    shapes = (labels.points - centre[:, None]) / size.max(1)[:, None, None]
+    if labels.layout.mirror:
+        shapes = np.concatenate([shapes, shapes[:, list(labels.layout.mirror)] * [-1, 1]])
+    return (np.nanmean(shapes, 0) / BOX_PER_EXTENT + [0, 0.05]).astype(np.float32)

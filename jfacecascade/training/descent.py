@@ -1,0 +1,140 @@
+"""The optax loop behind every learned model: seeded, spread over devices, and resumable."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+from tqdm import tqdm
+
+from jfacecascade.errors import InputError
+from jfacecascade.files.checkpoints import load, save
+
+Weights = TypeVar("Weights")
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch_size: int = 128
+    learning_rate: float = 2e-3
+    weight_decay: float = 0.05
+    warm_up: int = 100
+    decay_share: float = 0.6  # the rate falls linearly to zero over this last share of the steps
+    chunk_size: int = 32  # samples per device at a time; few enough to stay in a CPU's cache
+    save_every: int = 500
+    seed: int = 0
+
+    def rate(self, step: Array) -> Array:
+        falling = (self.steps - step) / (self.decay_share * self.steps)
+        return self.learning_rate * jnp.minimum(jnp.minimum((step + 1) / self.warm_up, falling), 1)
+
+
+def optimiser_for(
+    schedule: Schedule, is_hidden_matrix: Callable[[str], bool]
+) -> optax.GradientTransformation:
+    """Muon for the hidden layers' matrices, named by their path in the pytree, and AdamW for the rest."""
+
+    def layouts(weights: Any) -> Any:
+        def layout(path: Any, leaf: Array) -> Any:
+            if is_hidden_matrix(jax.tree_util.keystr(path)):
+                return optax.contrib.MuonDimensionNumbers(
+                    tuple(range(leaf.ndim - 1)), leaf.ndim - 1
+                )
+            return None
+
+        return jax.tree.map_with_path(layout, weights)
+
+    muon = optax.contrib.muon(
+        schedule.rate,  # type: ignore[arg-type]
+        ns_steps=4,
+        weight_decay=schedule.weight_decay,
+        adam_weight_decay=schedule.weight_decay,
+        adam_b2=0.99,
+        muon_weight_dimension_numbers=layouts,
+        consistent_rms=0.4,
+    )
+    return optax.chain(optax.clip_by_global_norm(5.0), muon)
+
+
+def descend(
+    loss: Callable[[Weights, Any], Float[Array, ""]],
+    weights: Weights,
+    make_batch: Callable[[np.random.Generator, int], Any],
+    optimiser: optax.GradientTransformation,
+    schedule: Schedule,
+    resume_from: Path | None = None,
+    report: Callable[[int, Weights], None] | None = None,
+) -> Weights:
+    """Minimise a mean loss over batches. A run that is killed continues from `resume_from` exactly.
+
+    Every process makes the same batch from the seed and the step, and each device takes its part.
+    """
+    mesh = jax.sharding.Mesh(np.array(jax.devices()), ("faces",))
+    everywhere = jax.NamedSharding(mesh, jax.P())
+    chunks = max(schedule.batch_size // (schedule.chunk_size * mesh.size), 1)
+    if schedule.batch_size % (chunks * mesh.size):
+        raise InputError(
+            f"the batch size {schedule.batch_size} does not divide among {mesh.size} devices"
+        )
+
+    def update(carry: Any, batch: Any) -> tuple[Any, Array]:
+        weights, moments = carry
+
+        def add_chunk(total: Any, chunk: Any) -> tuple[Any, Array]:
+            value, gradient = jax.value_and_grad(loss)(weights, chunk)
+            return optax.tree.add_scale(total, 1 / chunks, gradient), value
+
+        total = optax.tree.zeros_like(weights)
+        if chunks == 1:  # a convolution's gradient is ten times slower inside a loop on a CPU
+            gradient, values = add_chunk(total, jax.tree.map(lambda part: part[0], batch))
+        else:
+            gradient, values = jax.lax.scan(add_chunk, total, batch)
+        # One broken sample must not end a run of hours.
+        gradient = jax.tree.map(lambda part: jnp.where(jnp.isfinite(part), part, 0), gradient)
+        change, moments = optimiser.update(gradient, moments, weights)
+        return (optax.apply_updates(weights, change), moments), values.mean()
+
+    leaves, structure = jax.tree.flatten((weights, jax.jit(optimiser.init)(weights)))
+    first = 0
+    if resume_from and resume_from.exists():
+        saved = load(resume_from)
+        if saved["seed"] != schedule.seed or [a.shape for a in saved["leaves"]] != [
+            a.shape for a in leaves
+        ]:
+            raise InputError(
+                f"{resume_from}: belongs to another training run; delete it to start afresh"
+            )
+        first, leaves = saved["step"], list(saved["leaves"])
+    carry = jax.device_put(structure.unflatten([np.array(leaf) for leaf in leaves]), everywhere)
+    step_once = jax.jit(update, donate_argnums=0, out_shardings=everywhere)
+    progress = tqdm(
+        range(first, schedule.steps),
+        "training",
+        schedule.steps,
+        initial=first,
+        unit="step",
+        disable=None,
+    )
+    for step in progress:
+        batch = make_batch(np.random.default_rng([schedule.seed, step]), schedule.batch_size)
+        batch = jax.tree.map(lambda part: part.reshape(chunks, -1, *part.shape[1:]), batch)
+        jax.block_until_ready(carry)  # the next batch is made meanwhile, but no more than that
+        carry, value = step_once(
+            carry, jax.device_put(batch, jax.NamedSharding(mesh, jax.P(None, "faces")))
+        )
+        if (step + 1) % schedule.save_every == 0 or step + 1 == schedule.steps:
+            progress.set_postfix(loss=float(value))
+            if resume_from and jax.process_index() == 0:
+                save(
+                    {"step": step + 1, "seed": schedule.seed, "leaves": jax.tree.leaves(carry)},
+                    resume_from,
+                )
+            if report:
+                report(step + 1, jax.tree.map(np.array, carry[0]))
+    return jax.device_put(jax.tree.map(np.array, carry[0]))

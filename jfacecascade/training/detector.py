@@ -1,0 +1,155 @@
+"""Training the detector on small windows of scenes whose faces have boxes."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Bool, Float, UInt8
+
+from jfacecascade.methods.detector import (
+    LARGEST_FACE,
+    SMALLEST_FACE,
+    STRIDE,
+    TYPICAL_FACE,
+    Detector,
+    cell_centres,
+    score_cells,
+)
+from jfacecascade.training.augment import relight
+from jfacecascade.training.descent import Schedule, descend, optimiser_for
+from jfacecascade.training.occluders import Occluders, occlude, rotation_2d
+from jfacecascade.workflows.detection import detect_one
+from jfacecascade.workflows.metrics import box_iou
+
+WINDOW = 80
+MOST_FACES = 12  # per window
+
+
+@dataclasses.dataclass(frozen=True)
+class Scene:
+    pyramid: Sequence[UInt8[np.ndarray, "_ _"]]
+    boxes: Float[np.ndarray, "K 4"]
+    sure: Bool[np.ndarray, "K"]  # the other boxes count as neither face nor background
+    lures: Sequence[
+        Float[np.ndarray, "4"]
+    ] = ()  # boxes in which an earlier detector saw a false face
+
+
+def make_scene(
+    grey: UInt8[np.ndarray, "H W"], boxes: Float[np.ndarray, "K 4"], sure: Bool[np.ndarray, "K"]
+) -> Scene:
+    pyramid = [grey]
+    while min(pyramid[-1].shape) >= 32:
+        pyramid.append(cv2.resize(pyramid[-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+    return Scene(pyramid, boxes, sure)
+
+
+def with_lures(detector: Detector, scene: Scene) -> Scene:
+    """Note where the detector errs, so that background windows are drawn there more often."""
+    boxes, _ = detect_one(detector, scene.pyramid[0], threshold=0.25)
+    return dataclasses.replace(
+        scene, lures=list(boxes[(box_iou(boxes, scene.boxes) < 0.15).all(1)])
+    )
+
+
+def sample_window(
+    rng: np.random.Generator, scene: Scene, on_face: bool, occluders: Occluders
+) -> tuple[UInt8[np.ndarray, "S S"], Float[np.ndarray, "M 5"]]:
+    """A window, and for the faces in it: centre, width, height, and whether the label is sure."""
+    centres, sizes = scene.boxes[:, :2] + scene.boxes[:, 2:] / 2, scene.boxes[:, 2:]
+    sides, sure = np.sqrt(sizes[:, 0] * sizes[:, 1]), scene.sure.nonzero()[0]
+    height, width = scene.pyramid[0].shape
+    side, at = (
+        SMALLEST_FACE * (LARGEST_FACE / SMALLEST_FACE) ** rng.random(),
+        rng.uniform(0.25, 0.75, 2) * WINDOW,
+    )
+    if on_face := on_face and len(sure) > 0:
+        face = sure[rng.integers(len(sure))]
+        target, zoom = centres[face], min(side / sides[face], 1.3)
+    elif scene.lures and rng.random() < 0.7:
+        lure = scene.lures[rng.integers(len(scene.lures))]
+        target, zoom = lure[:2] + lure[2:] / 2, min(side / math.sqrt(lure[2] * lure[3]), 1.3)
+    else:
+        target = rng.uniform(0, (width, height))
+        zoom = min(math.exp(rng.uniform(0, 2.2)) * 60 / min(height, width), 1.3)
+    roll = rng.uniform(-50, 50) if rng.random() < 0.15 else rng.normal(0, 6)
+    linear = zoom * rotation_2d(roll) * [rng.choice([-1, 1]), 1]
+    shift = at - linear @ target
+    level = min(max(int(-math.log2(zoom) + 0.3), 0), len(scene.pyramid) - 1)
+    matrix = np.column_stack([linear * 2**level, shift + linear @ np.full(2, (2**level - 1) / 2)])
+    pixels = cv2.warpAffine(scene.pyramid[level], matrix, (WINDOW, WINDOW))
+    if rng.random() < (0.3 if on_face and len(sure) < 3 else 0.05):
+        occlude(
+            rng,
+            occluders,
+            pixels,
+            at + rng.normal(0, 4, (4, 2)),
+            at,
+            zoom * sides[face] if on_face else 30,
+            roll,
+        )
+    pixels = relight(rng, pixels, 60, 0.08)
+    if on_face and rng.random() < 0.12:  # the image ends at the face, or cuts it
+        np.rot90(pixels, rng.integers(4))[: int(WINDOW * rng.uniform(0.15, 0.35))] = 0
+
+    faces = np.column_stack([centres @ linear.T + shift, sizes * zoom, scene.sure])
+    faces = faces[
+        np.argsort(np.abs(faces[:, :2] - WINDOW / 2).max(1) - 1e3 * (faces[:, 3] > 12))[:MOST_FACES]
+    ]
+    padded = np.tile(np.float32([-1e3, -1e3, 1, 1, 0]), (MOST_FACES, 1))
+    padded[: len(faces)] = faces
+    return pixels, padded
+
+
+def window_loss(cells: Float[Array, "h w 5"], faces: Float[Array, "M 5"]) -> Float[Array, ""]:
+    """Focal loss on every cell that is surely face or background, and the error of the faces' boxes."""
+    cells, centres = cells.reshape(-1, 5), cell_centres(WINDOW, WINDOW).reshape(-1, 1, 2)
+    offsets, sides = faces[:, :2] - centres, jnp.sqrt(faces[:, 2] * faces[:, 3])
+    distances = jnp.linalg.norm(offsets, axis=-1)
+    wanted = (faces[:, 4] > 0) & (sides >= SMALLEST_FACE) & (sides <= LARGEST_FACE)
+    central = wanted & (distances < jnp.maximum(0.2 * sides, 0.75 * STRIDE))
+    near = (
+        (distances < 0.45 * sides) & (sides > 0.6 * SMALLEST_FACE) & (sides < 1.45 * LARGEST_FACE)
+    )
+    positive, face = central.any(1), jnp.argmin(distances / sides + 1e3 * ~wanted, 1)
+    # Cells near a face may fire or not, but if they do, their box must be that face's.
+    answering = jnp.where(positive, 1, 0.3 * (near & wanted).any(1))
+    target = jnp.concatenate(
+        [offsets[jnp.arange(len(face)), face] / STRIDE, jnp.log(faces[face, 2:4] / TYPICAL_FACE)], 1
+    )
+    box_error = jnp.abs(cells[:, 1:] - target) @ jnp.array([0.3, 0.3, 0.8, 0.8])
+    focal = optax.sigmoid_focal_loss(cells[:, 0], positive.astype(float), gamma=1.5)
+    return jnp.sum(jnp.where(positive, 0.6, ~near.any(1)) * focal + 0.4 * answering * box_error)
+
+
+def train_detector(
+    detector: Detector,
+    sources: Sequence[tuple[Sequence[Scene], float, float]],
+    occluders: Occluders,
+    schedule: Schedule,
+    resume_from: Path | None = None,
+    report: Callable[[int, Detector], None] | None = None,
+) -> Detector:
+    """Each source is its scenes, its share of windows on a face, and its share of windows anywhere."""
+    shares = np.array([source[1:] for source in sources]).ravel()
+
+    def make_batch(rng: np.random.Generator, size: int) -> tuple[np.ndarray, ...]:
+        windows = []
+        for choice in rng.choice(len(shares), size, p=shares / shares.sum()):
+            scenes = sources[choice // 2][0]
+            windows.append(
+                sample_window(rng, scenes[rng.integers(len(scenes))], choice % 2 == 0, occluders)
+            )
+        return tuple(map(np.stack, zip(*windows, strict=True)))
+
+    def loss(weights: Detector, batch: tuple[Array, Array]) -> Float[Array, ""]:
+        return jax.vmap(window_loss)(score_cells(weights, batch[0].astype(float)), batch[1]).mean()
+
+    optimiser = optimiser_for(schedule, lambda path: "kernel" in path and "head" not in path)
+    return descend(loss, detector, make_batch, optimiser, schedule, resume_from, report)

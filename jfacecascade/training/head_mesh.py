@@ -1,0 +1,124 @@
+"""Shape models for a landmark layout, made from the ICT-FaceKit head mesh."""
+
+from collections.abc import Mapping
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+
+from jfacecascade.geometry.layouts import IBUG68, Layout
+from jfacecascade.geometry.rotations import rotation_from_pose
+from jfacecascade.parts.shape_model import ShapeModel
+
+EXPRESSIONS = (
+    "jawOpen",
+    "mouthSmile_L",
+    "mouthSmile_R",
+    "mouthPucker",
+    "eyeBlink_L",
+    "eyeBlink_R",
+    "browInnerUp_L",
+    "browInnerUp_R",
+    "browOuterUp_L",
+    "browOuterUp_R",
+    "browDown_L",
+    "browDown_R",
+)
+EXPRESSION_SPREAD = 0.3
+IDENTITY_MODES = 12
+MESH_PITCH = 2.5  # degrees from the mesh's frontal pose to that of the labelled data sets
+YAW_KNOTS = 13
+POINT_NOISE_MM, OUTLINE_NOISE_MM = 1.5, 5.0
+
+
+def build_shape_model(
+    mesh: Mapping[str, np.ndarray], layout: Layout, energy: float | None = None
+) -> ShapeModel:
+    """Identity modes plus named expressions; or, given `energy`, the paper's single PCA basis.
+
+    The paper's basis keeps that share of the variance of identity and expression together.
+    """
+    level = (
+        np.asarray(rotation_from_pose(jnp.array([-MESH_PITCH, 0.0, 0.0]))).T * 10
+    )  # and cm to mm
+    vertices, chosen, places = mesh["neutral"] @ level, mesh["landmarks68"], layout.place_matrix()
+    identity, expression = (
+        places @ mesh[name][:, chosen].astype(float) @ level for name in ("identity", "expression")
+    )
+    mean = places @ vertices[chosen] + np.array(layout.shifts) - vertices[chosen].mean(0)
+    identity = _without_similarity(identity, mean)
+    if energy is None:
+        named = expression[[list(mesh["expression_names"]).index(name) for name in EXPRESSIONS]]
+        basis, spread = (part[:IDENTITY_MODES] for part in _principal_modes(identity))
+        basis, spread = (
+            np.concatenate([basis, named]),
+            np.append(spread, [EXPRESSION_SPREAD] * len(named)),
+        )
+    else:
+        basis, spread = _principal_modes(np.concatenate([identity, EXPRESSION_SPREAD * expression]))
+        count = np.searchsorted(np.cumsum(spread**2), energy * np.sum(spread**2)) + 1
+        basis, spread = basis[:count], spread[:count]
+
+    normals = places @ _smooth_normals(vertices, mesh["triangles"], chosen)
+    outline = np.isin(np.arange(68), IBUG68.group("jaw")) & (np.arange(68) != 8)
+    noise = places @ np.where(outline, OUTLINE_NOISE_MM, POINT_NOISE_MM)
+    slide = places @ _silhouette_slide(vertices, chosen, outline)
+    arrays = (
+        mean,
+        basis,
+        spread,
+        normals / np.linalg.norm(normals, axis=1, keepdims=True),
+        slide,
+        noise**-2,
+    )
+    return ShapeModel(*(jnp.asarray(a, jnp.float32) for a in arrays), () if energy else EXPRESSIONS)  # type: ignore[call-arg, arg-type]
+
+
+def _without_similarity(
+    offsets: Float[np.ndarray, "M D 3"], mean: Float[np.ndarray, "D 3"]
+) -> np.ndarray:
+    """Take out the shifts, turns and growth, which are the pose's to explain."""
+    axes = np.eye(3)[:, None]
+    motions = np.concatenate([axes + 0 * mean, np.cross(axes, mean), mean[None]]).reshape(7, -1)
+    rigid, flat = np.linalg.qr(motions.T)[0], offsets.reshape(len(offsets), -1)
+    return (flat - flat @ rigid @ rigid.T).reshape(offsets.shape)
+
+
+def _principal_modes(offsets: Float[np.ndarray, "M D 3"]) -> tuple[np.ndarray, np.ndarray]:
+    """PCA of shapes that are sums of the offsets with independent unit-variance weights."""
+    _, spread, basis = np.linalg.svd(offsets.reshape(len(offsets), -1), full_matrices=False)
+    return basis.reshape(len(basis), -1, 3), spread
+
+
+def _smooth_normals(
+    vertices: np.ndarray, triangles: np.ndarray, chosen: np.ndarray
+) -> Float[np.ndarray, "68 3"]:
+    """Normals averaged over about a centimetre, since those of eyelids and inner lips are oblique."""
+    a, b, c = vertices[triangles].transpose(1, 0, 2)
+    areas = np.cross(b - a, c - a)
+    outer = np.sum(areas * ((a + b + c) / 3 - vertices.mean(0) * [1, 1, 0]), 1) > 0
+    distances = np.linalg.norm((a + b + c) / 3 - vertices[chosen, None], axis=-1)
+    normals = (np.exp(-((distances / 10) ** 2)) * outer) @ areas
+    return normals / np.linalg.norm(normals, axis=1, keepdims=True)
+
+
+def _silhouette_slide(
+    vertices: np.ndarray, chosen: np.ndarray, outline: np.ndarray
+) -> Float[np.ndarray, "Y 68 3"]:
+    """Where each outline point is labelled at each yaw: on the far side it moves to the cheek's edge."""
+    slide = np.zeros((YAW_KNOTS, 68, 3))
+    for point in np.flatnonzero(outline):
+        start = vertices[chosen[point]]
+        side = np.sign(start[0])
+        level = np.abs(vertices[:, 1] - start[1]) < 2
+        # The cheek in front of the point, short of the nose and lips.
+        cheek = vertices[
+            level
+            & (vertices[:, 2] >= start[2])
+            & (side * vertices[:, 0] >= min(32, 0.6 * abs(start[0])))
+        ]
+        for knot, angle in enumerate(np.linspace(-np.pi / 2, np.pi / 2, YAW_KNOTS)):
+            if side * angle < -1e-6:
+                outward = side * np.array([np.cos(angle), 0, -np.sin(angle)])
+                slide[knot, point] = (cheek[np.argmax(cheek @ outward)] - start) * [1, 0, 1]
+    return slide

@@ -1,0 +1,199 @@
+"""Learning a cascade's descriptors with optax, through all its stages at once."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import lax
+from jaxtyping import Array, Float
+
+from jfacecascade.geometry.layouts import Layout
+from jfacecascade.methods.cascade import POSE_INPUTS, Model, Stage, init_state, run_stage
+from jfacecascade.parts.learned import GRID, init_learned_descriptor
+from jfacecascade.parts.shape_model import ShapeModel
+from jfacecascade.pytree import Struct
+from jfacecascade.training.batches import Batch, Sampler
+from jfacecascade.training.descent import Schedule, descend, optimiser_for
+
+UPRIGHT_VIEW = (120, 82.0)
+STAGE_PATCHES = (((1, 8), (2, 8)), ((0, 8), (1, 12)), ((0, 12), (2, 8)))
+FAILED_FIT = 0.1  # the mean error, in box sides, that the score should flag
+HIDDEN_MATRICES = (".embed[", ".narrow", ".widen", ".mix", ".gather")
+
+
+class Learning(Struct):
+    """The weights that optax changes."""
+
+    stages: tuple[Stage, ...]
+    assessment_map: Float[Array, "_ 2*D+1"]
+    # Per source, a correction to the linear map from the model's points to that source's layout.
+    corrections: Float[Array, "S P D"]
+
+
+def init_learned_model(
+    layout: Layout,
+    shape_model: ShapeModel,
+    mean_shape: Float[np.ndarray, "D 2"],
+    seed: int = 0,
+    feedback: bool = True,
+) -> Model:
+    """An untrained cascade: a whole-face stage, then three that look at the landmarks."""
+    rng, count = np.random.default_rng(seed), len(layout)
+    descriptors = [
+        init_learned_descriptor(
+            rng,
+            GRID**2,
+            0,
+            ((1, 10),),
+            blocks=2,
+            local=20,
+            context=192,
+            view=(80, 50.0),
+            on_grid=True,
+        )
+    ]
+    for patches in STAGE_PATCHES:
+        options = {
+            "view": UPRIGHT_VIEW,
+            "turn_upright": len(descriptors) == 1,
+            "feedback": feedback,
+        }
+        descriptors.append(
+            init_learned_descriptor(
+                rng, count, len(descriptors[-1].gather_bias), patches, **options
+            )
+        )  # type: ignore[arg-type]
+
+    stages = []
+    for descriptor in descriptors:
+        width = 0 if descriptor.on_grid else descriptor.specialise.shape[-1]
+        inputs = count * width + len(descriptor.gather_bias) + POSE_INPUTS + 1
+        visibility_map = np.zeros((inputs, count), np.float32)
+        landmark_map = np.zeros((inputs + len(shape_model.spread), 2 * count), np.float32)
+        if width:
+            # A token's first channels start out as its own point's step and visibility.
+            own = np.arange(count)
+            landmark_map[own * width, 2 * own] = landmark_map[own * width + 1, 2 * own + 1] = 0.5
+            visibility_map[own * width + 2, own] = 1.0
+        stages.append(
+            Stage(
+                descriptor,
+                jnp.asarray(visibility_map),
+                jnp.asarray(landmark_map),
+                True,
+                feedback,
+                feedback,
+            )
+        )
+    return Model(
+        tuple(stages),
+        shape_model,
+        jnp.asarray(mean_shape),
+        jnp.zeros((inputs, 2 * count + 1)),
+        layout,
+    )
+
+
+def layout_maps(layout: Layout, sampler: Sampler) -> Float[np.ndarray, "S P D"]:
+    """Per source, its points as weighted sums of the model's. Another layout needs a 68-point model."""
+    maps = np.zeros((len(sampler.sources), sampler.point_count, len(layout)), np.float32)
+    for rows, source in zip(maps, sampler.sources, strict=True):
+        theirs = source.labels.layout
+        assert theirs is not None
+        rows[: len(theirs)] = np.eye(len(layout)) if theirs == layout else theirs.place_matrix()
+    return maps
+
+
+def _with_weights(model: Model, weights: Learning) -> Model:
+    """The model that the weights stand for. Small multipliers slow the wide output maps' learning."""
+    stages = tuple(
+        stage.replace(
+            landmark_map=start.landmark_map
+            + stage.landmark_map * (2.0 if stage.descriptor.whole_face else 0.1),
+            visibility_map=start.visibility_map + stage.visibility_map * 0.1,
+        )
+        for start, stage in zip(model.stages, weights.stages, strict=True)
+    )
+    return model.replace(
+        stages=stages, assessment_map=model.assessment_map + weights.assessment_map * 0.1
+    )
+
+
+def sample_loss(
+    model: Model, to_source: Array, correction: Array, sample: Batch
+) -> Float[Array, ""]:
+    """Point distance and visibility cross-entropy after every stage, plus the assessment's losses."""
+    state, total = init_state(model, sample.box), jnp.zeros(())
+    placed = sample.has_position / jnp.maximum(sample.has_position.sum(), 1)
+    for number, stage in enumerate(model.stages, 1):
+        state, _, assessment = run_stage(model, stage, sample.crop, state)
+        points = to_source @ state.landmarks + correction @ (
+            state.landmarks - state.landmarks.mean(0)
+        )
+        distances = jnp.sqrt(jnp.sum((points - sample.points) ** 2, -1) + 0.01)
+        error = jnp.sum(placed * distances) / sample.side
+        visibility = jnp.clip(to_source @ state.visibility, 1e-6, 1 - 1e-6)
+        # Where occlusion is not labelled, a point counts as visible only as far as the model agrees.
+        assumed = 0.3 * sample.has_position * lax.stop_gradient(visibility) ** 2
+        surprise = -jnp.log(jnp.where(sample.visible, visibility, 1 - visibility))
+        occlusion = jnp.mean(jnp.where(sample.visibility_known, 1, assumed) * surprise)
+        total += (1.0 if number == len(model.stages) else 0.5) * (50 * error + 1.5 * occlusion)
+        # Later stages teach earlier ones through the context and the visibility. Each corrects
+        # the positions it is given, so through those it has next to nothing to say.
+        state = lax.stop_gradient(state).replace(context=state.context, visibility=state.visibility)
+
+    assert assessment is not None
+    distances, error = lax.stop_gradient((distances, error))
+    log_error = to_source @ assessment.log_error
+    spread = jnp.sum(placed * (jnp.minimum(distances * jnp.exp(-log_error), 20) + log_error))
+    hidden = sample.visibility_known & ~sample.visible
+    cause = optax.sigmoid_binary_cross_entropy(
+        to_source @ assessment.self_occlusion, sample.self_occluded
+    )
+    good = sample.is_face * jax.nn.sigmoid((FAILED_FIT - error) / 0.01)
+    return total + 0.3 * (
+        spread
+        + jnp.mean(hidden * cause)
+        + optax.sigmoid_binary_cross_entropy(assessment.score, good)
+    )
+
+
+def train_descriptors(
+    model: Model,
+    sampler: Sampler,
+    schedule: Schedule,
+    resume_from: Path | None = None,
+    report: Callable[[int, Model], None] | None = None,
+) -> Model:
+    """Train or fine-tune a learned model. `report` is shown the model at every save."""
+    assert model.assessment_map is not None
+    maps = jnp.asarray(layout_maps(model.layout, sampler))
+    foreign = np.array([source.labels.layout != model.layout for source in sampler.sources])
+
+    def loss(weights: Learning, batch: Batch) -> Float[Array, ""]:
+        corrections = 0.02 * weights.corrections * foreign[:, None, None]
+        each = functools.partial(sample_loss, _with_weights(model, weights))
+        return jax.vmap(each)(maps[batch.source], corrections[batch.source], batch).mean()
+
+    # The output maps are learned as changes to the model's, so weight decay pulls toward those.
+    stages = tuple(
+        stage.replace(landmark_map=0 * stage.landmark_map, visibility_map=0 * stage.visibility_map)
+        for stage in model.stages
+    )
+    optimiser = optimiser_for(
+        schedule, lambda path: any(n in path for n in HIDDEN_MATRICES) and "bias" not in path
+    )
+    weights = descend(
+        loss,
+        Learning(stages, 0 * model.assessment_map, 0 * maps),
+        sampler.random_batch,
+        optimiser,
+        schedule,
+        resume_from,
+        (lambda step, weights: report(step, _with_weights(model, weights))) if report else None,
+    )
+    return _with_weights(model, weights)

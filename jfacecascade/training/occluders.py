@@ -1,0 +1,136 @@
+"""Things to paste over training faces: real cut-outs, face masks and textured shapes."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from jaxtyping import Float, UInt8
+
+Sprite = UInt8[np.ndarray, "H W 2"]  # grey and alpha
+SIDE = 96  # of a made-up shape
+
+
+@dataclasses.dataclass(frozen=True)
+class Occluders:
+    cutouts: Sequence[Sprite] = ()  # hands, hair, glasses: pasted anywhere
+    masks: Sequence[Sprite] = ()  # pasted over the nose and mouth
+    textures: Sequence[UInt8[np.ndarray, "H W"]] = ()  # fill made-up shapes
+
+
+def rotation_2d(degrees: float) -> Float[np.ndarray, "2 2"]:
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    return np.array([[cos, -sin], [sin, cos]])
+
+
+def occlude(
+    rng: np.random.Generator,
+    occluders: Occluders,
+    pixels: UInt8[np.ndarray, "H W"],
+    points: Float[np.ndarray, "P 2"],
+    middle: Float[np.ndarray, "2"],
+    side: float,
+    roll: float,
+) -> UInt8[np.ndarray, "H W"]:
+    """Paste one or two things near some of a face's points. Gives how much each pixel is covered."""
+    cover = np.zeros_like(pixels)
+    skin = cv2.mean(cv2.getRectSubPix(pixels, (int(0.44 * side) + 1,) * 2, middle.tolist()))[0]
+    for _ in range(1 + (rng.random() < 0.35)):
+        kind = rng.random()
+        centre = points[rng.integers(len(points))] + rng.normal(0, 0.16 * side, 2)
+        axes = (
+            side
+            * rng.uniform(0.4, 1.05)
+            * rotation_2d(rng.uniform(-180, 180))
+            * [rng.choice([-1, 1]), 1]
+        )
+        if kind < 0.07 and occluders.masks:
+            sprite = occluders.masks[rng.integers(len(occluders.masks))]
+            centre = middle + side * rotation_2d(roll) @ rng.normal((0, 0.25), 0.04)
+            axes = side * rng.uniform(0.75, 1.0) * rotation_2d(roll)
+        elif kind < 0.65 and occluders.cutouts:
+            sprite = occluders.cutouts[rng.integers(len(occluders.cutouts))]
+        else:
+            sprite = made_up_shape(rng, occluders.textures or [pixels])
+        # Half take the face's own brightness, as a hand does, so that an edge is not the only cue.
+        own = sprite[sprite.shape[0] // 2, :, 0].mean() + 8
+        gain = (
+            min(skin / own, 2.5) * rng.uniform(0.8, 1.2)
+            if rng.random() < 0.5
+            else rng.uniform(0.4, 1.3)
+        )
+        paste(pixels, cover, sprite, centre, axes, gain)
+    return cover
+
+
+def cut_out(grey: UInt8[np.ndarray, "H W"], mask: UInt8[np.ndarray, "H W"]) -> list[Sprite]:
+    """Each sizeable connected part of a mask, with the pixels under it."""
+    mask = cv2.morphologyEx(
+        (mask > 127).astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)
+    )
+    _, parts, stats, _ = cv2.connectedComponentsWithStats(mask)
+    sprites = []
+    for part, (x, y, width, height, area) in enumerate(stats):
+        if part and area > 400 and max(width, height) < 300:
+            window = np.s_[max(y - 2, 0) : y + height + 2, max(x - 2, 0) : x + width + 2]
+            alpha = cv2.GaussianBlur((parts[window] == part).astype(np.uint8) * 255, (3, 3), 0)
+            sprites.append(np.dstack([grey[window], alpha]))
+    return sprites
+
+
+def made_up_shape(rng: np.random.Generator, textures: Sequence[np.ndarray]) -> Sprite:
+    """A blob, slab, or bundle of fingers or strands, filled with a piece of some photo."""
+    alpha = np.zeros((SIDE, SIDE), np.uint8)
+    kind = rng.integers(4)
+    if kind == 0:
+        axes = rng.integers(16, 46, 2).tolist()
+        cv2.ellipse(alpha, (SIDE // 2, SIDE // 2), axes, 0, 0, 360, 255, -1, cv2.LINE_AA)
+    elif kind == 1:
+        corners = cv2.convexHull(rng.integers(2, SIDE - 2, (rng.integers(4, 9), 2), np.int32))
+        cv2.fillConvexPoly(alpha, corners, 255, cv2.LINE_AA)
+    else:
+        count, thickness = (
+            (rng.integers(1, 6), rng.integers(7, 15)) if kind == 2 else (rng.integers(8, 40), 1)
+        )
+        t = np.linspace(0, 1, 6)
+        across = (
+            rng.uniform(25, 70, (count, 1))
+            + rng.normal(0, 10, (count, 1)) * t
+            + rng.normal(0, 14) * t**2
+        )
+        curves = np.stack([across, 8 + t * rng.uniform(45, 80, (count, 1))], -1).astype(np.int32)
+        cv2.polylines(alpha, list(curves), False, 255, int(thickness), cv2.LINE_AA)
+    texture = textures[rng.integers(len(textures))]
+    size = int(min(*texture.shape, rng.integers(12, 128)))
+    top, left = (rng.integers(side - size + 1) for side in texture.shape)
+    return cv2.merge(
+        [cv2.resize(texture[top : top + size, left : left + size], (SIDE, SIDE)), alpha]
+    )
+
+
+def paste(
+    image: UInt8[np.ndarray, "H W"],
+    cover: UInt8[np.ndarray, "H W"],
+    sprite: Sprite,
+    centre: Float[np.ndarray, "2"],
+    axes: Float[np.ndarray, "2 2"],
+    gain: float,
+) -> None:
+    """Blend a sprite into `image` and its alpha into `cover`. `axes` maps its longer side to pixels."""
+    size = np.array(sprite.shape[1::-1])
+    linear = axes / size.max()
+    reach = np.abs(linear) @ size / 2 + 1
+    left, top = np.maximum(centre - reach, 0).astype(int)
+    right, bottom = np.minimum(centre + reach, image.shape[::-1]).astype(int)
+    if right > left and bottom > top:
+        matrix = np.column_stack([linear, centre - (left, top) - linear @ size / 2])
+        grey, alpha = (
+            cv2.warpAffine(plane, matrix, (right - left, bottom - top))
+            for plane in cv2.split(sprite)
+        )
+        window, share = np.s_[top:bottom, left:right], alpha * np.float32(1 / 255)
+        image[window] = cv2.blendLinear(
+            cv2.convertScaleAbs(grey, alpha=gain), image[window], share, 1 - share
+        )
+        cover[window] = cv2.max(cover[window], alpha)

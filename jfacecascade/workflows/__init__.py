@@ -1,0 +1,1 @@
+"""Host code that streams: batching, evaluation, video and drawing."""

@@ -1,0 +1,160 @@
+"""`evaluate`: a model against a label file."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import jax
+import numpy as np
+from jaxtyping import Float
+from tqdm import tqdm
+
+from jfacecascade.errors import InputError
+from jfacecascade.files.atomic import replacing
+from jfacecascade.files.coco import read_coco
+from jfacecascade.files.labels import VISIBLE, Labels
+from jfacecascade.methods.cascade import Model
+from jfacecascade.methods.faces import Faces
+from jfacecascade.workflows import metrics
+from jfacecascade.workflows.photos import Photo, labelled_photos, predict_photos
+from jfacecascade.workflows.prediction import Predictor, join
+
+Normaliser = Literal["auto", "eyes", "box"]
+YAW_TOLERANCE = 7.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """Answers beside their labels, row for row. `figures` sums them up."""
+
+    faces: Faces
+    labels: Labels
+    normaliser: Literal["eyes", "box"] = "eyes"
+    problems: Sequence[InputError] = ()  # inputs that were left out
+
+    @property
+    def errors(self) -> Float[np.ndarray, "N"]:
+        """Each face's NME in percent; NaN for a face without the labels for one."""
+        points, layout = self.labels.points, self.labels.layout
+        errors = np.full(len(points), np.nan)
+        if layout is not None:
+            size = np.sqrt(self.labels.boxes[:, 2:].prod(1))
+            if self.normaliser == "eyes":
+                size = np.linalg.norm(
+                    np.subtract(*(points[:, point] for point in layout.normalising_pair)), axis=-1
+                )
+            known = np.isfinite(points).any((1, 2)) & (size > 0)
+            errors[known] = metrics.nme(
+                np.asarray(self.faces.landmarks)[known], points[known], size[known]
+            )
+        return errors
+
+    def visibility_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Predicted visibility, and whether each point is labelled hidden, for faces that have points."""
+        annotated = self.labels.flags.any(1)
+        return np.asarray(self.faces.visibility)[annotated], self.labels.flags[annotated] != VISIBLE
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """Those of the figures that the labels allow. NME is in percent, and angles in degrees."""
+        figures: dict[str, float] = {"faces": len(self.labels)}
+        errors = self.errors
+        if len(errors := errors[~np.isnan(errors)]):
+            figures |= {
+                "nme": float(errors.mean()),
+                "failure_rate": metrics.failure_rate(errors),
+                "auc": metrics.auc(errors),
+            }
+        if self.labels.visibility_labelled and self.labels.flags.any():
+            visibility, hidden = self.visibility_pairs()
+            figures["calibration_error"] = metrics.calibration_error(visibility, ~hidden)
+            if hidden.any():
+                figures["occlusion_recall"] = metrics.occlusion_recall(visibility, hidden)
+        angles = metrics.angle_errors(np.asarray(self.faces.pose), self.labels.poses)
+        for name, column in zip(("pitch", "yaw", "roll"), angles.T, strict=True):
+            if len(column := column[~np.isnan(column)]):
+                figures[f"{name}_error"] = float(column.mean())
+                if name == "yaw":
+                    figures["yaw_within_7.5"] = float(np.mean(column < YAW_TOLERANCE))
+        if len(complete := angles[~np.isnan(angles).any(1)]):
+            figures["pose_error"] = float(complete.mean())
+        return figures
+
+    def plot(self, path: str | Path) -> None:
+        """Draw the cumulative error curve and the precision-recall curve of hidden points."""
+        from matplotlib.figure import Figure  # slow to import
+
+        figure = Figure((9, 3.8), layout="constrained")
+        left, right = figure.subplots(1, 2)
+        errors = np.sort(self.errors[~np.isnan(self.errors)])
+        left.step(errors, np.arange(1, len(errors) + 1) / len(errors), where="post")
+        left.set(xlim=(0, metrics.FAILURE), ylim=(0, 1), xlabel="NME (%)", ylabel="share of faces")
+        if "occlusion_recall" in self.figures:
+            precision, recall, _ = metrics.precision_recall(*self.visibility_pairs())
+            right.plot(recall, precision)
+        right.set(xlim=(0, 1), ylim=(0, 1), xlabel="recall of hidden points", ylabel="precision")
+        with replacing(Path(path)) as draft:
+            figure.savefig(draft)
+
+
+def predict_labelled(
+    model: Model,
+    labels: Labels,
+    batch_size: int | None = None,
+    devices: Sequence[jax.Device] | None = None,
+) -> tuple[Labels, Faces, list[InputError]]:
+    """The labels whose image and box can be used, the model's answers for them, and what was wrong with the rest."""
+    predictor = Predictor(model, batch_size, devices)
+    listed = list(labelled_photos(labels))
+    problems = [item for item in listed if isinstance(item, InputError)]
+    photos, parts, rows = [item for item in listed if isinstance(item, Photo)], [], list[int]()
+    for photo, faces in tqdm(
+        predict_photos(predictor, photos), "predicting", len(photos), leave=False, disable=None
+    ):
+        if isinstance(faces, InputError):
+            problems.append(faces)
+        else:
+            parts.append(faces)
+            rows += photo.rows
+    if not rows:
+        raise InputError(f"{labels.source}: none of its faces could be used; {problems[0]}")
+    image_index = np.unique(labels.paths[rows].astype(str), return_inverse=True)[1].astype(np.int32)
+    return labels[rows], join(parts).replace(image_index=image_index), problems
+
+
+def evaluate(
+    model: Model,
+    labels: str | Path | Labels,
+    *,
+    normaliser: Normaliser = "auto",
+    batch_size: int | None = None,
+    devices: Sequence[jax.Device] | None = None,
+) -> Evaluation:
+    """Run a model in each labelled box and compare.
+
+    Args:
+        normaliser: NME is in % of the distance between the layout's normalising pair ("eyes") or
+            of √(box width × height). "auto" takes the eyes if every face has both.
+    """
+    labels = labels if isinstance(labels, Labels) else read_coco(labels)
+    if not isinstance(model, Model):
+        raise InputError("the checkpoint is no landmark model")
+    if labels.layout is None and labels.flags.shape[1] == len(model.layout):
+        labels = labels.replace(layout=model.layout)
+    elif labels.layout and set(model.layout.names) <= set(labels.layout.names):
+        labels = labels.with_points(model.layout)
+    elif labels.points.size:
+        raise InputError(
+            f"{labels.source}: its {labels.points.shape[1]} points are not the checkpoint's {len(model.layout)}"
+        )
+    if not labels.flags.any() and np.isnan(labels.poses).all():
+        raise InputError(f"{labels.source}: has neither keypoints nor poses to compare with")
+
+    labels, faces, problems = predict_labelled(model, labels, batch_size, devices)
+    pairs = labels.points[labels.flags.any(1)][
+        :, list(model.layout.normalising_pair) if labels.layout else []
+    ]
+    if normaliser == "auto" or not pairs.size:
+        normaliser = "eyes" if pairs.size and np.isfinite(pairs).all() else "box"
+    return Evaluation(faces, labels, normaliser, problems)
