@@ -3,8 +3,8 @@
 import json
 
 import cv2
-import scenes
 
+import scenes
 import sets
 
 weights = sets.SHARED / "yunet/face_detection_yunet_2023mar.onnx"

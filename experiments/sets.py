@@ -13,6 +13,8 @@ import cv2
 import numpy as np
 
 from jfacecascade.files.coco import read_coco
+from jfacecascade.files.labels import concatenate
+from jfacecascade.training.augment import extent
 from jfacecascade.training.occluders import Occluders, cut_out
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -77,3 +79,13 @@ def occluders(cofw, face_masks=True):
     ]
     masks = [np.dstack([cv2.cvtColor(p, cv2.COLOR_BGRA2GRAY), p[..., 3]]) for p in pictures]
     return Occluders(cutouts, masks if face_masks else (), textures)
+
+
+def full_300w():
+    return concatenate([labels("300w-common"), labels("300w-challenging")])
+
+
+def with_tight_boxes(faces):
+    """Boxes that just hold the labelled points."""
+    centre, size = extent(faces.points)
+    return faces.replace(boxes=np.hstack([centre - size / 2, size]))

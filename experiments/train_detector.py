@@ -1,7 +1,6 @@
 """Recipe for `detector`. Run label_scenes.py first."""
 
 import numpy as np
-import scenes
 
 import jfacecascade as jfc
 from jfacecascade.methods.detector import init_detector
@@ -9,6 +8,7 @@ from jfacecascade.training.descent import Schedule
 from jfacecascade.training.detector import make_scene, train_detector, with_lures
 from jfacecascade.workflows.metrics import box_iou
 
+import scenes
 import sets
 
 
@@ -51,7 +51,16 @@ for seed, steps in enumerate((3_000, 15_000)):
         sources[:2] = [
             ([with_lures(detector, s) for s in own], *shares) for own, *shares in sources[:2]
         ]
-    schedule = Schedule(steps, 64, 3e-3, chunk_size=64, save_every=1000, weight_decay=0.02, decay_share=0.8, seed=seed)
+    schedule = Schedule(
+        steps,
+        64,
+        3e-3,
+        chunk_size=64,
+        save_every=1000,
+        weight_decay=0.02,
+        decay_share=0.8,
+        seed=seed,
+    )
     detector = train_detector(
         detector, sources, occluders, schedule, sets.RUNS / f"detector-{seed}"
     )

@@ -1,6 +1,7 @@
 """The command line. It parses, calls and prints; JAX is imported only once a command runs."""
 
 import argparse
+import contextlib
 import os
 import sys
 import warnings
@@ -213,13 +214,14 @@ def _start_jax() -> None:
     import jax
     import platformdirs
 
+    from jfacecascade.files import programs
+
     cache = platformdirs.user_cache_path("jfacecascade")
-    if not jax.config.jax_compilation_cache_dir:
-        try:
-            cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError:
-            pass
-        if os.access(cache, os.W_OK):
+    with contextlib.suppress(OSError):
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if cache.is_dir() and os.access(cache, os.W_OK):
+        programs.keep_in(cache)
+        if not jax.config.jax_compilation_cache_dir:
             jax.config.update("jax_compilation_cache_dir", str(cache))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     devices = jax.local_devices()

@@ -68,7 +68,7 @@ def read_coco(path: str | Path) -> Labels:
 
 def _read_face(note: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     box, keypoints, pose = (
-        np.array(note.get(field) or absent, np.float32)
+        np.array(note.get(field) or absent, float).clip(-1e9, 1e9)
         for field, absent in (("bbox", [None] * 4), ("keypoints", []), ("pose", [None] * 3))
     )
     if box.shape != (4,):

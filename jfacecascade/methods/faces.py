@@ -9,10 +9,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from jfacecascade.geometry.crops import crop_face
 from jfacecascade.methods.cascade import Image, Model, run_stages
-from jfacecascade.parts.shape_model import facing
+from jfacecascade.parts.shape_model import GRAZING, facing
 from jfacecascade.pytree import Struct, static
-
-GRAZING = 0.15  # a point whose normal makes a smaller cosine with the line of sight is turned away
 
 
 class Faces(Struct):

@@ -6,6 +6,8 @@ from jaxtyping import Array, Float
 from jfacecascade.geometry.rotations import rotate
 from jfacecascade.pytree import Struct, static
 
+GRAZING = 0.15  # a point that faces the camera less than this is hidden by the head
+
 
 class ShapeModel(Struct):
     """shape = mean + Σ coefficient × mode, plus the slide of outline points along the silhouette.

@@ -64,12 +64,15 @@ class SiftDescriptor(Descriptor):
     cell: float = static()  # of the finer scale, in face units; the other's is twice as wide
     upright: bool = static(default=True)
 
+    @property
+    def view_side(self) -> int:
+        return 2 * (round(REACH * CELL_PIXELS / self.cell) + (CELLS + 1) * CELL_PIXELS)
+
     def __call__(self, crop: Crop, state: State) -> Features:
         frame = upright_frame(state) if self.upright else state.frame
         resolution = CELL_PIXELS / self.cell
-        side = 2 * (round(REACH * resolution) + (CELLS + 1) * CELL_PIXELS)
         fine, places = (
-            sample_view(crop, frame, side, resolution),
+            sample_view(crop, frame, self.view_side, resolution),
             frame.from_pixels(state.landmarks),
         )
         both = [sift(fine, places * resolution), sift(halve(fine), places * resolution / 2)]

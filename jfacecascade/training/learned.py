@@ -1,7 +1,7 @@
 """Learning a cascade's descriptors with optax, through all its stages at once."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jax
@@ -18,6 +18,7 @@ from jfacecascade.parts.shape_model import ShapeModel
 from jfacecascade.pytree import Struct
 from jfacecascade.training.batches import Batch, Sampler
 from jfacecascade.training.descent import Schedule, descend, optimiser_for
+from jfacecascade.workflows.evaluation import Evaluation
 
 UPRIGHT_VIEW = (120, 82.0)
 STAGE_PATCHES = (((1, 8), (2, 8)), ((0, 8), (1, 12)), ((0, 12), (2, 8)))
@@ -197,3 +198,14 @@ def train_descriptors(
         (lambda step, weights: report(step, _with_weights(model, weights))) if report else None,
     )
     return _with_weights(model, weights)
+
+
+def calibrate_error(model: Model, held_out: Sequence[Evaluation]) -> Model:
+    """Scale the expected error so that its mean is the true one on faces that training never saw."""
+    assert model.assessment_map is not None
+    ratios = []
+    for result in held_out:
+        actual = np.linalg.norm(result.faces.landmarks - result.labels.points, axis=-1)
+        ratios.append(np.nansum(actual) / np.asarray(result.faces.error)[np.isfinite(actual)].sum())
+    shifted = model.assessment_map.at[-1, : len(model.layout)].add(np.log(ratios).mean())
+    return model.replace(assessment_map=shifted)

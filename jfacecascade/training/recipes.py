@@ -41,7 +41,7 @@ SIFT_AUGMENTATION = Augmentation(
     cut_share=0.03,
 )
 SIFT_SOLVING = Solving(
-    starts=16, visibility_starts=8, ridge=0.25, visibility_ridge=0.5, start_noise=0.3
+    starts=20, visibility_starts=8, ridge=0.3, visibility_ridge=0.2, start_noise=0.3
 )
 GUIDED_AUGMENTATION = Augmentation(occluded_share=0.25, degraded_share=0.15)
 GUIDED_SOLVING = Solving(starts=8, visibility_starts=4, ridge=0.5, visibility_ridge=2.0)
@@ -116,7 +116,7 @@ def train(
     Args:
         out: where to save the checkpoint.
         descriptor: "learned" builds on the `default` model; "sift" is the paper's method.
-        starts: random starts per face; by default 8, or 16 with SIFT.
+        starts: random starts per face; by default 8, or 20 with SIFT.
         fine_tune: optax steps on the learned descriptors before the maps are solved. A run that
             is killed continues from a folder beside `out`.
     """

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from jfacecascade.files.checkpoints import load
+from jfacecascade.files.programs import kept_jit
 from jfacecascade.methods.detector import THRESHOLD, Detector, find_faces
 from jfacecascade.workflows.checks import checked_images
 from jfacecascade.workflows.parallel import map_in_order
@@ -18,7 +19,14 @@ from jfacecascade.workflows.parallel import map_in_order
 # holds it at half size, which keeps faces of 40 px, or else on the last.
 CANVASES = ((240, 320, 32), (384, 512, 128), (544, 704, 256), (768, 1024, 512))
 
-_find_faces = jax.jit(find_faces, static_argnames="max_faces")
+
+def _find(
+    detector: Detector, canvas: UInt8[np.ndarray, "H W"], threshold: jax.Array, max_faces: int
+) -> dict[str, Any]:
+    return vars(find_faces(detector, canvas, max_faces, threshold))
+
+
+_find_faces = kept_jit(_find, static=("max_faces",))
 shipped_detector = functools.cache(lambda: load("detector"))
 
 
@@ -43,8 +51,8 @@ def detect_one(
             : len(canvas), : canvas.shape[1]
         ]
         canvas[: len(grey), : grey.shape[1]] = grey
-    found = _find_faces(detector, canvas, max_faces=max_faces, threshold=threshold)
-    boxes, confidence = np.asarray(found.box), np.asarray(found.confidence)
+    found = _find_faces(detector, canvas, np.float32(threshold), max_faces=max_faces)
+    boxes, confidence = np.asarray(found["box"]), np.asarray(found["confidence"])
     kept = confidence > 0
     return (boxes[kept] + np.float32([0.5, 0.5, 0, 0])) / zoom - np.float32(
         [0.5, 0.5, 0, 0]

@@ -1,15 +1,15 @@
 """`predict`: crops on the host, then the cascade in chunks of a few fixed sizes on every core or device."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from jfacecascade.errors import InputError
+from jfacecascade.files.programs import kept_jit
 from jfacecascade.geometry.crops import CROP_SIDE, Crop, crop_face_on_host
 from jfacecascade.methods.cascade import Model
 from jfacecascade.methods.faces import Faces, analyse_face
@@ -28,6 +28,9 @@ class FaceInImage(NamedTuple):
     place: Float[np.ndarray, "9"]  # the box, then the crop's origin, step and image size
 
 
+_NO_FACE = FaceInImage(np.zeros((CROP_SIDE, CROP_SIDE), np.uint8), np.ones(9, np.float32))
+
+
 def cut_out(image: UInt8[np.ndarray, "H W *rgb"], box: Float[np.ndarray, "4"]) -> FaceInImage:
     pixels, origin, step = crop_face_on_host(image, box)
     return FaceInImage(
@@ -35,12 +38,13 @@ def cut_out(image: UInt8[np.ndarray, "H W *rgb"], box: Float[np.ndarray, "4"]) -
     )
 
 
-@jax.jit
+@kept_jit
 def _analyse_crops(
     model: Model, pixels: UInt8[Array, "B S S"], places: Float[Array, "B 9"]
-) -> Faces:
+) -> dict[str, Any]:
     crops = Crop(pixels, places[:, 4:6], places[:, 6], places[:, 7:])
-    return jax.vmap(analyse_face, (None, 0, 0))(model, crops, places[:, :4].astype(jnp.float32))
+    faces = jax.vmap(analyse_face, (None, 0, 0))(model, crops, places[:, :4])
+    return {name: field for name, field in vars(faces).items() if name != "expression_names"}
 
 
 def join(parts: Sequence[Faces]) -> Faces:
@@ -88,23 +92,22 @@ class Predictor:
 
     def analyse(self, faces: Sequence[FaceInImage]) -> Faces:
         """The cascade's answers as NumPy arrays. Several threads may call this at once."""
-        if not faces:
-            shapes = jax.eval_shape(_analyse_crops, self.model, *_no_crops(self._sizes[0]))
-            return jax.tree.map(lambda field: np.zeros((0, *field.shape[1:]), field.dtype), shapes)
-        parts, first = [], 0
-        while (left := len(faces) - first) > 0:
+        parts = [] if faces else [self._analyse_chunk([_NO_FACE], self._sizes[0])[:0]]
+        while faces:
             # Padding is worth it when it at most doubles the work.
-            size = max(size for size in self._sizes if size <= 2 * left or size == self._sizes[0])
-            chunk = faces[first : first + size]
-            padded = [*chunk, *[chunk[0]] * (size - len(chunk))]
-            result = _analyse_crops(
-                self._next_copy(), *(np.array(part) for part in zip(*padded, strict=True))
-            )
-            parts.append(
-                jax.tree.map(lambda field, count=len(chunk): np.asarray(field)[:count], result)
-            )
-            first += size
+            size = max([self._sizes[0], *(size for size in self._sizes if size <= 2 * len(faces))])
+            parts.append(self._analyse_chunk(faces[:size], size))
+            faces = faces[size:]
         return join(parts)
+
+    def _analyse_chunk(self, faces: Sequence[FaceInImage], size: int) -> Faces:
+        padded = [*faces, *[faces[0]] * (size - len(faces))]
+        fields = _analyse_crops(self._next_copy(), *map(np.array, zip(*padded, strict=True)))
+        on_host: dict[str, Any] = {
+            name: field if field is None else np.asarray(field)[: len(faces)]
+            for name, field in fields.items()
+        }
+        return Faces(**on_host, expression_names=self.model.shape_model.expression_names)
 
     def candidates(
         self, image: UInt8[np.ndarray, "H W *rgb"]
@@ -127,15 +130,6 @@ class Predictor:
             [np.full(len(own), 1.0) if given is None else given for own, given in found]
         )
         return faces[is_face(confidence, faces.score)]
-
-
-def _no_crops(size: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.zeros((size, CROP_SIDE, CROP_SIDE), np.uint8), np.zeros((size, 9), np.float32)
-
-
-def in_groups(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    remaining = iter(items)
-    return iter(lambda: list(itertools.islice(remaining, size)), [])
 
 
 def predict(
@@ -178,5 +172,11 @@ def predict(
             image_index=np.array([index for index, _ in group], np.int32)[faces.image_index]
         )
 
-    groups = list(in_groups(jobs, predictor.batch_size)) or [[]]
+    # Detecting takes several times longer than the cascade, so its groups are smaller to share the cores.
+    size = (
+        predictor.batch_size
+        if boxes is not None
+        else max(min(predictor.batch_size, len(jobs) // predictor.workers), 1)
+    )
+    groups = [jobs[first : first + size] for first in range(0, max(len(jobs), 1), size)]
     return join(list(map_in_order(run, groups, min(predictor.workers, len(groups)))))

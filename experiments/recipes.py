@@ -1,0 +1,40 @@
+"""The data and settings that more than one script trains with."""
+
+from jfacecascade.geometry.layouts import COFW29, IBUG68
+from jfacecascade.training.augment import Augmentation
+from jfacecascade.training.batches import Sampler, Source, mean_shape
+from jfacecascade.training.head_mesh import build_shape_model
+from jfacecascade.training.learned import init_learned_model
+from jfacecascade.training.recipes import train_sift
+
+import sets
+
+PAPER_ENERGY = 0.9
+
+
+def cofw_paper(**ablation):
+    """SIFT and linear stages, on COFW's training images and the occluders cut from them."""
+    faces = sets.labels("cofw-train")
+    shape_model = build_shape_model(sets.mesh(), COFW29, PAPER_ENERGY)
+    return train_sift(
+        Source(faces), shape_model, sets.occluders(faces, face_masks=False), **ablation
+    )
+
+
+def default_sampler():
+    """Each set with its share of the samples on a face, and of those without one."""
+    shares = {
+        "300w": (0.36, 0.01),
+        "merl-rav": (0.40, 0),
+        "300w-lp": (0.10, 0.015),
+        "cofw": (0.09, 0.025),
+    }
+    sources = [Source(sets.split(name)[0], *share) for name, share in shares.items()]
+    return Sampler(sources, Augmentation(occluders=sets.occluders(sets.split("cofw")[0])))
+
+
+def untrained_default(feedback=True):
+    start = mean_shape(Source(sets.split("300w")[0]))
+    return init_learned_model(
+        IBUG68, build_shape_model(sets.mesh(), IBUG68), start, feedback=feedback
+    )

@@ -1,0 +1,38 @@
+"""The paper's Figure 4: rotation error with and without visibility weights, on made-up heads.
+
+The heads vary in more ways than the fitted model can, since they keep 99% of the mesh's energy.
+"""
+
+import jax
+import numpy as np
+
+import jfacecascade as jfc
+from jfacecascade.geometry.layouts import IBUG68
+from jfacecascade.geometry.rotations import geodesic_degrees
+from jfacecascade.training.head_mesh import build_shape_model
+from jfacecascade.workflows.synthetic import synthetic_faces
+
+import recipes
+import report
+import sets
+
+faces = synthetic_faces(
+    build_shape_model(sets.mesh(), IBUG68, 0.99), np.random.default_rng(0), 3000
+)
+fit = jax.jit(jax.vmap(jfc.fit_pose_shape, (None, 0, 0)))
+yaw, rows = np.abs(faces.pose[:, 1]), []
+for basis, energy in (("paper's PCA", recipes.PAPER_ENERGY), ("identity and expressions", None)):
+    model = build_shape_model(sets.mesh(), IBUG68, energy)
+    for name, weights in (
+        ("visibility", faces.visibility),
+        ("none", np.ones_like(faces.visibility)),
+    ):
+        errors = np.asarray(
+            geodesic_degrees(fit(model, faces.landmarks, weights).rotation, faces.rotation)
+        )
+        spans = (0, 90), (0, 30), (30, 60), (60, 90)
+        rows.append(
+            [basis, name]
+            + [float(np.median(errors[(yaw >= low) & (yaw < high)])) for low, high in spans]
+        )
+report.table(["basis", "weights", "all yaws", "0-30°", "30-60°", "60-90°"], rows)

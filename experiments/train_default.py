@@ -1,0 +1,87 @@
+"""Recipe for `default`. Run it again after a kill, and it continues."""
+
+import jfacecascade as jfc
+from jfacecascade.files.labels import concatenate
+from jfacecascade.training.augment import Augmentation
+from jfacecascade.training.batches import Sampler, Source
+from jfacecascade.training.descent import Schedule
+from jfacecascade.training.learned import calibrate_error, train_descriptors
+from jfacecascade.training.linear import Solving, solve_stages
+from jfacecascade.training.shape_calibration import calibrate_shape_model
+from jfacecascade.workflows.evaluation import predict_labelled
+
+import recipes
+import report
+import sets
+
+train, held_out = (
+    {name: sets.split(name)[part] for name in ("300w", "merl-rav", "300w-lp")} for part in (0, 1)
+)
+
+
+def kept(name, make):
+    if not (folder := sets.RUNS / name).exists():
+        jfc.save(make(), folder)
+    return jfc.load(folder)
+
+
+def calibrated_head():
+    """Train at a steady rate, then fit the 3D model to the landmarks found on training faces."""
+    start = recipes.untrained_default()
+    model = train_descriptors(
+        start,
+        recipes.default_sampler(),
+        Schedule(6_500, decay_share=1e-6),
+        sets.RUNS / "default-state",
+    )
+    labels, faces, _ = predict_labelled(
+        model, concatenate([train["300w-lp"], train["300w"][::2], train["merl-rav"][::6]])
+    )
+    schedule = Schedule(600, 64, 0.03, warm_up=10, chunk_size=64)
+    return calibrate_shape_model(
+        start.shape_model, start.layout, faces.landmarks, faces.visibility, labels.poses, schedule
+    )
+
+
+def learned():
+    start = recipes.untrained_default().replace(shape_model=kept("default-head", calibrated_head))
+    return train_descriptors(
+        start, recipes.default_sampler(), Schedule(15_500), sets.RUNS / "default-state"
+    )
+
+
+def solved():
+    mild = Augmentation(
+        wide_roll_share=0.05,
+        occluded_share=0.15,
+        degraded_share=0.1,
+        occluders=sets.occluders(sets.split("cofw")[0]),
+    )
+    sampler = Sampler([Source(train["300w"]), Source(train["merl-rav"][::3])], mild)
+    return solve_stages(
+        before, sampler, Solving(starts=1, visibility_starts=1, ridge=20, visibility_ridge=20)
+    )
+
+
+before = kept("default-learned", learned)
+after = kept("default-solved", solved)
+final = calibrate_error(
+    after, [jfc.evaluate(after, held_out[name]) for name in ("300w", "merl-rav")]
+)
+jfc.save(final, sets.CHECKPOINTS / "default", half_precision=True)
+
+models = {"learned": before, "solved by lstsq": after, "stored as float16": jfc.load("default")}
+faces = [
+    held_out["300w"],
+    held_out["merl-rav"],
+    sets.full_300w(),
+    sets.labels("cofw-68"),
+    sets.labels("merl-rav-test"),
+]
+rows = [
+    [name] + [f"{jfc.evaluate(model, labels).figures['nme']:.3f}" for labels in faces]
+    for name, model in models.items()
+]
+report.table(
+    ["NME", "300-W validation", "MERL-RAV validation", "300-W full", "COFW-68", "MERL-RAV"], rows
+)

@@ -1,0 +1,74 @@
+"""Keeping traced programs between runs of the command line.
+
+JAX's own cache saves compiling, but tracing the cascade still takes longer than all the rest of
+a run on one photo. The library never turns this on: only the command line calls `keep_in`.
+"""
+
+import contextlib
+import functools
+import hashlib
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jfacecascade.files.atomic import replacing
+
+_folder: Path | None = None
+
+
+def keep_in(folder: Path) -> None:
+    global _folder
+    _folder = folder
+
+
+@functools.cache
+def _source_digest() -> bytes:
+    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+
+
+def kept_jit(
+    function: Callable[..., dict[str, Any]], static: tuple[str, ...] = ()
+) -> Callable[..., dict[str, Any]]:
+    """`jax.jit` for a function that gives a dictionary of arrays. Keyword arguments are static."""
+    jitted, lock = jax.jit(function, static_argnames=static), threading.Lock()
+
+    @functools.cache
+    def program(
+        tree: Any, shapes: tuple[jax.ShapeDtypeStruct, ...], options: tuple[Any, ...]
+    ) -> Callable:
+        assert _folder is not None
+        key = repr(
+            (
+                function.__name__,
+                jax.__version__,
+                jax.default_backend(),
+                jax.config.x64_enabled,
+                tree,
+                shapes,
+                options,
+            )
+        )
+        path = _folder / f"{hashlib.sha256(key.encode() + _source_digest()).hexdigest()}.traced"
+        stored = path.read_bytes() if path.exists() else b""
+        if stored[:32] != hashlib.sha256(stored[32:]).digest():
+            flat = jax.jit(lambda *leaves: function(*tree.unflatten(leaves), **dict(options)))
+            traced = jax.export.export(flat)(*shapes).serialize()
+            stored = hashlib.sha256(traced).digest() + traced
+            with contextlib.suppress(OSError), replacing(path) as draft:
+                draft.write_bytes(stored)
+        return jax.jit(jax.export.deserialize(bytearray(stored[32:])).call)
+
+    def call(*arguments: Any, **options: Any) -> dict[str, Any]:
+        if _folder is None:
+            return jitted(*arguments, **options)
+        leaves, tree = jax.tree.flatten(arguments)
+        shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+        with lock:
+            run = program(tree, shapes, tuple(options.items()))
+        return run(*leaves)
+
+    return call

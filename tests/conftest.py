@@ -1,0 +1,83 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import jfacecascade as jfc
+from jfacecascade.workflows import demo
+
+DATA = Path(os.environ.get("JFC_DATA", Path(__file__).parents[2] / "shared/data"))
+BOX = np.array([170, 105, 185, 235], np.float32)  # the face in the portrait
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the data sets are absent")
+
+
+@pytest.fixture(scope="session")
+def portrait():
+    return demo.portrait()
+
+
+@pytest.fixture(scope="session")
+def default():
+    return jfc.load("default")
+
+
+@pytest.fixture(scope="session")
+def paper():
+    return jfc.load("cofw-paper")
+
+
+@pytest.fixture(scope="session")
+def face(default, portrait):
+    return jfc.predict(default, [portrait], [BOX])[0]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def run_python(code, devices=1):
+    flags = f"--xla_force_host_platform_device_count={devices}"
+    environment = {**os.environ, "XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def write_coco(path, files, boxes, keypoints=None, **info):
+    """One annotation per entry; equal file names share an image."""
+    ids = {name: 10 + number for number, name in enumerate(dict.fromkeys(files))}
+    notes = [
+        {"image_id": ids[name], "bbox": np.asarray(box).tolist()}
+        for name, box in zip(files, boxes, strict=True)
+    ]
+    for note, points in zip(notes, [] if keypoints is None else keypoints, strict=False):
+        note["keypoints"] = np.asarray(points).ravel().tolist()
+    images = [{"id": number, "file_name": name} for name, number in ids.items()]
+    path.write_text(json.dumps({"info": info, "images": images, "annotations": notes}))
+    return path
+
+
+def warped_portraits(folder, portrait, points, count):
+    """A COCO file of turned and scaled copies of the portrait, with its points carried along."""
+    rng, files, boxes, keypoints = np.random.default_rng(1), [], [], []
+    centre = BOX[:2] + BOX[2:] / 2
+    for number in range(count):
+        zoom = rng.uniform(0.45, 0.6)
+        matrix = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(-10, 10), zoom)
+        matrix[:, 2] += 110 - centre
+        files.append(f"{number}.png")
+        Image.fromarray(cv2.warpAffine(portrait, matrix, (220, 220))).save(folder / files[-1])
+        boxes.append([*(110 - zoom * BOX[2:] / 2 + rng.normal(0, 2, 2)), *(zoom * BOX[2:])])
+        keypoints.append(
+            np.column_stack([points @ matrix[:, :2].T + matrix[:, 2], np.full(len(points), 2)])
+        )
+    return write_coco(folder / "labels.json", files, boxes, keypoints)
