@@ -27,7 +27,9 @@ for name, result in results.items():
     said, seen = (result.faces.error / side)[known], (actual / side)[known]
     in_pixels = stats.spearmanr(result.faces.error[known], actual[known])[0]
     calibration = (
-        f"{result.figures['calibration_error']:.3f}" if result.labels.visibility_labelled else ""
+        f"{result.figures['calibration_error']:.3f}"
+        if result.labels.visibility_labelled.any()
+        else ""
     )
     rows.append(
         [

@@ -30,7 +30,9 @@ def default_sampler():
         "cofw": (0.09, 0.025),
     }
     sources = [Source(sets.split(name)[0], *share) for name, share in shares.items()]
-    return Sampler(sources, Augmentation(occluders=sets.occluders(sets.split("cofw")[0])))
+    return Sampler(
+        sources, Augmentation(occluders=sets.occluders(sets.split("cofw")[0])), cached_faces=20_000
+    )
 
 
 def untrained_default(feedback=True):

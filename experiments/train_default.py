@@ -57,7 +57,9 @@ def solved():
         degraded_share=0.1,
         occluders=sets.occluders(sets.split("cofw")[0]),
     )
-    sampler = Sampler([Source(train["300w"]), Source(train["merl-rav"][::3])], mild)
+    sampler = Sampler(
+        [Source(train["300w"]), Source(train["merl-rav"][::3])], mild, cached_faces=10_000
+    )
     return solve_stages(
         before, sampler, Solving(starts=1, visibility_starts=1, ridge=20, visibility_ridge=20)
     )

@@ -80,13 +80,6 @@ def build_parser() -> argparse.ArgumentParser:
         help="build on default's descriptors, or on SIFT alone",
     )
     own.add_argument("--starts", type=int, metavar="N", help="random starts per face")
-    own.add_argument(
-        "--fine-tune",
-        type=int,
-        default=0,
-        metavar="STEPS",
-        help="also train the learned descriptors with optax",
-    )
     own.add_argument("--seed", type=int, default=0)
 
     own = command(evaluate, "measure a checkpoint against a COCO keypoint file")
@@ -120,15 +113,16 @@ def demo(options: argparse.Namespace) -> int:
 
 
 def predict(options: argparse.Namespace) -> int:
-    from jfacecascade.workflows.jobs import PredictJob
+    from jfacecascade.workflows.jobs import predict_files
     from jfacecascade.workflows.prediction import Predictor
 
     if options.resume and not options.out:
         raise InputError("--resume needs the --out of the interrupted run")
-    job = PredictJob(options.inputs, options.checkpoint, options.out, options.draw, options.resume)
     predictor = Predictor(jfc.load(options.checkpoint), options.batch_size)
     images = faces = failures = 0
-    for outcome in job.run(predictor):
+    for outcome in predict_files(
+        predictor, options.inputs, options.out, options.draw, options.resume
+    ):
         if isinstance(outcome, InputError):
             _tell(f"error: {outcome}")
             failures += 1
@@ -147,9 +141,7 @@ def predict(options: argparse.Namespace) -> int:
 
 
 def train(options: argparse.Namespace) -> int:
-    settings = {
-        name: getattr(options, name) for name in ("descriptor", "starts", "fine_tune", "seed")
-    }
+    settings = {name: getattr(options, name) for name in ("descriptor", "starts", "seed")}
     training = jfc.train(options.labels, options.out, **settings)
     print(f"wrote {options.out}")
     if training.validation:
@@ -177,12 +169,14 @@ def _print_figures(evaluation: Any) -> None:
 
 
 def _summary(name: str, faces: Any, first_face: int = 0) -> str:
+    from jfacecascade.methods.faces import VISIBLE_FROM
+
     lines = [f"{name}: {_counted(len(faces), 'face') if len(faces) else 'no face'}"]
     for row in range(len(faces)):
         face = faces[row]
         line = "  face {}: box {:.0f} {:.0f} {:.0f} {:.0f}, ".format(first_face + row, *face.box)
         line += "pitch {:+.0f} yaw {:+.0f} roll {:+.0f}, ".format(*face.pose)
-        line += f"{(face.visibility < 0.5).sum()} of {len(face.visibility)} points hidden"
+        line += f"{(face.visibility < VISIBLE_FROM).sum()} of {len(face.visibility)} points hidden"
         lines.append(line if face.score is None else f"{line}, score {face.score:.2f}")
     return "\n".join(lines)
 
@@ -221,7 +215,7 @@ def _start_jax() -> None:
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     if cache.is_dir() and os.access(cache, os.W_OK):
         programs.keep_in(cache)
-        if not jax.config.jax_compilation_cache_dir:
+        if not jax.config.values["jax_compilation_cache_dir"]:
             jax.config.update("jax_compilation_cache_dir", str(cache))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     devices = jax.local_devices()

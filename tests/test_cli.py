@@ -101,7 +101,7 @@ def test_an_interrupted_run_keeps_the_old_file_and_resumes(
     (tmp_path / name).write_text("earlier")
 
     def interrupted(self, *arguments):
-        if self.written == 2:
+        if len(self.done) == 2:
             self._records.write(b'{"torn')
             raise KeyboardInterrupt
         write(self, *arguments)

@@ -40,6 +40,8 @@ def test_exif_orientations(tmp_path, picture, suffix, orientation):
         path, exif=exif, **({} if suffix == ".tiff" else {"quality": 98})
     )
     assert np.abs(jfc.read_image(path).astype(int) - picture).mean() < 3
+    Image.fromarray(STORED[orientation](picture[..., 1])).save(path, exif=exif)
+    assert np.abs(jfc.read_image(path, grey=True).astype(int) - picture[..., 1]).mean() < 6
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,7 @@ def test_folders_are_walked_in_a_stable_order(tmp_path):
     for name in ("b/z.PNG", "b.jpg", "a.jpeg", "a/c.tif", "._a.jpg", "notes.txt", ".cache/d.jpg"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    assert [path.relative_to(tmp_path).as_posix() for path in images_in(tmp_path)] == [
+    assert [path.relative_to(tmp_path).as_posix() for path in images_in(tmp_path)[0]] == [
         "a.jpeg",
         "b.jpg",
         "a/c.tif",
@@ -119,7 +121,7 @@ def test_coco_round_trip(tmp_path, rng, encoding):
     )
     labels = jfc.read_coco(path)
     assert labels.paths.tolist() == [tmp_path / "é.jpg", tmp_path / "sub/b.jpg", tmp_path / "é.jpg"]
-    assert (labels.layout.name, labels.visibility_labelled) == ("cofw29", True)
+    assert (labels.layout.name, labels.visibility_labelled.all()) == ("cofw29", True)
     np.testing.assert_allclose(labels.boxes, boxes, rtol=1e-6)
     np.testing.assert_allclose(
         labels.points, np.where(keypoints[..., 2:] > 0, keypoints[..., :2], np.nan), rtol=1e-6

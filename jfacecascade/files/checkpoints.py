@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import zlib
 from pathlib import Path
 from typing import Any
@@ -99,6 +100,11 @@ def check_replaceable(folder: Path) -> None:
     """Refuse a place where saving would destroy anything but a checkpoint."""
     if folder.is_file():
         raise InputError(f"{folder}: is a file; a checkpoint needs a folder")
+    place = folder.resolve()
+    if place == Path.cwd() or os.path.ismount(place):
+        raise InputError(f"{folder}: cannot be replaced all at once; name a new folder inside it")
+    if not os.access(next(parent for parent in place.parents if parent.exists()), os.W_OK):
+        raise InputError(f"{folder}: cannot be written")
     names = {path.name for path in folder.iterdir()} if folder.exists() else set()
     if names and names != {DESCRIPTION, "arrays"}:
         raise InputError(

@@ -53,16 +53,18 @@ def read_coco(path: str | Path) -> Labels:
     for row, (_, given, _) in zip(keypoints, rows, strict=True):
         row[: len(given)] = given
     flags = keypoints[..., 2].astype(np.int8)
+    labelled = info["visibility"] == "labelled" if "visibility" in info else (flags == 1).any()
     return Labels(
         path,
         np.array([files[note["image_id"]] for note in notes], object),
-        np.array([note["image_id"] for note in notes], object),
+        np.fromiter((note["image_id"] for note in notes), object),
+        np.fromiter((note.get("category_id", 1) for note in notes), object),
         np.array([box for box, _, _ in rows], np.float32).reshape(-1, 4),
         np.where(flags[..., None] == NO_POSITION, np.nan, keypoints[..., :2]),
         flags,
         np.array([pose for _, _, pose in rows], np.float32).reshape(-1, 3),
         layout,
-        info["visibility"] == "labelled" if "visibility" in info else bool((flags == 1).any()),
+        np.full(len(rows), labelled),
     )
 
 

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -46,7 +45,8 @@ def read_image(path: str | Path, grey: bool = False) -> UInt8[np.ndarray, "H W *
     _register_heif()
     too_large = InputError(f"{path}: has more than {MAX_PIXELS // 10**6} megapixels; scale it down")
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        # Given a path, Pillow maps raw TIFFs into memory, and scrambles those with an orientation.
+        with open(path, "rb") as file, Image.open(file, formats=FORMATS) as image:
             pixels = image.width * image.height
             if pixels > MAX_PIXELS:
                 raise too_large
@@ -90,15 +90,16 @@ def write_image(path: Path, image: UInt8[np.ndarray, "H W 3"]) -> None:
         Image.fromarray(image).save(draft, quality=92)
 
 
-def images_in(folder: Path) -> Iterator[Path | InputError]:
+def images_in(folder: Path) -> tuple[list[Path], list[InputError]]:
     """The images below a folder, by name, each folder's own before its subfolders'.
 
     Hidden files and folders, such as macOS's "._photo.jpg", are left out, and links to folders
-    are not followed. A folder that cannot be listed gives an error in its place.
+    are not followed. A folder that cannot be listed gives an error.
     """
     failures: list[OSError] = []
+    paths = []
     for parent, folders, names in os.walk(folder, onerror=failures.append):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
-        yield from (path for path in paths if path.suffix.lower() in SUFFIXES)
-    yield from (InputError(f"{error.filename}: {first_line(error)}") for error in failures)
+        shown = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        paths += [path for path in shown if path.suffix.lower() in SUFFIXES]
+    return paths, [InputError(f"{error.filename}: {first_line(error)}") for error in failures]

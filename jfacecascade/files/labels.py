@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jfacecascade.errors import InputError
 from jfacecascade.geometry.layouts import Layout
@@ -21,12 +21,13 @@ class Labels:
     source: Path
     paths: np.ndarray  # of Path: each face's image
     image_ids: np.ndarray
+    category_ids: np.ndarray
     boxes: Float[np.ndarray, "N 4"]  # NaN where the file gives none
     points: Float[np.ndarray, "N D 2"]  # NaN where a point has no position
     flags: Int[np.ndarray, "N D"]
     poses: Float[np.ndarray, "N 3"]  # NaN where an angle is not labelled
     layout: Layout | None
-    visibility_labelled: bool
+    visibility_labelled: Bool[np.ndarray, "N"]  # where false, flag 2 says nothing about occlusion
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -60,6 +61,4 @@ def concatenate(parts: Sequence[Labels]) -> Labels:
             )
     names = [name for name, value in vars(first).items() if isinstance(value, np.ndarray)]
     arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    return first.replace(
-        **arrays, visibility_labelled=all(part.visibility_labelled for part in parts)
-    )
+    return first.replace(**arrays)

@@ -46,7 +46,7 @@ def kept_jit(
                 function.__name__,
                 jax.__version__,
                 jax.default_backend(),
-                jax.config.x64_enabled,
+                jax.config.values["jax_enable_x64"],
                 tree,
                 shapes,
                 options,
@@ -55,7 +55,9 @@ def kept_jit(
         path = _folder / f"{hashlib.sha256(key.encode() + _source_digest()).hexdigest()}.traced"
         stored = path.read_bytes() if path.exists() else b""
         if stored[:32] != hashlib.sha256(stored[32:]).digest():
-            flat = jax.jit(lambda *leaves: function(*tree.unflatten(leaves), **dict(options)))
+            flat = jax.jit(
+                lambda *leaves: function(*jax.tree.unflatten(tree, leaves), **dict(options))
+            )
             traced = jax.export.export(flat)(*shapes).serialize()
             stored = hashlib.sha256(traced).digest() + traced
             with contextlib.suppress(OSError), replacing(path) as draft:

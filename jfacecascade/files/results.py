@@ -1,5 +1,6 @@
 """Result files: JSON Lines, CSV and COCO keypoint results, written so that a run can be resumed."""
 
+import contextlib
 import csv
 import io
 import json
@@ -9,10 +10,11 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+import filelock
 import numpy as np
 
 from jfacecascade.errors import InputError, first_line
-from jfacecascade.methods.faces import Faces
+from jfacecascade.methods.faces import VISIBLE_FROM, Faces
 
 ANGLES = ("pitch", "yaw", "roll")
 FORMATS = (".jsonl", ".csv", ".json")
@@ -66,15 +68,15 @@ def _csv_row(record: dict[str, Any]) -> dict[str, Any]:
     return row
 
 
-def _coco_result(record: dict[str, Any], image_id: Any) -> dict[str, Any]:
+def _coco_result(record: dict[str, Any], image_id: Any, category_id: Any) -> dict[str, Any]:
     points = zip(record["landmarks"], record["visibility"], strict=True)
     return {
         "image_id": image_id,
-        "category_id": 1,
+        "category_id": category_id,
         "file_name": record["image"],
         "bbox": record["box"],
         "keypoints": [
-            value for (x, y), seen in points for value in (x, y, 2 if seen >= 0.5 else 1)
+            value for (x, y), seen in points for value in (x, y, 2 if seen >= VISIBLE_FROM else 1)
         ],
         "score": 1.0 if record["score"] is None else record["score"],
     }
@@ -98,71 +100,74 @@ class ResultFile:
         self.path, self.job = path.resolve(), job
         self.partial = self.path.with_suffix(".partial" + self.path.suffix)
         self.progress = self.path.with_name(self.path.name + ".progress")
-        self.done: set[str] = set()
-        self._length = 0
-        if resume and self.progress.exists() and self.partial.exists():
-            self._read_progress()
+        self._resume, self._length = resume, 0
+        self._lock = filelock.FileLock(self.path.with_name(self.path.name + ".lock"), timeout=0)
+        self.done: dict[int, int] = {}  # each finished input, with the file's length after it
 
     def _read_progress(self) -> None:
-        job, *entries = self.progress.read_bytes().split(b"\n")[:-1] or [b""]
-        if entries and job.decode() != json.dumps(self.job):
+        job, *entries = self.progress.read_text().split("\n")[:-1] or [""]
+        if entries and job != self.job:
             raise InputError(
                 f"{self.partial}: was begun with other inputs or another checkpoint; leave out --resume"
             )
         size = self.partial.stat().st_size
-        self._kept = [entry for entry in entries if json.loads(entry)[1] <= size]
-        for key, length in map(json.loads, self._kept):
-            self.done.add(key)
-            self._length = length
+        self.done = {
+            number: length for number, length in map(json.loads, entries) if length <= size
+        }
+        self._length = max(self.done.values(), default=0)
 
     def __enter__(self) -> Self:
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._records = self.partial.open("ab")
+        with contextlib.ExitStack() as stack:
+            try:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(self._lock)
+                stack.callback(Path(self._lock.lock_file).unlink, missing_ok=True)
+                if self._resume and self.progress.exists() and self.partial.exists():
+                    self._read_progress()
+                self._records = stack.enter_context(self.partial.open("ab"))
+                self._entries = stack.enter_context(self.progress.open("w", buffering=1))
+            except filelock.Timeout:
+                raise InputError(f"{self.path}: another run is writing it") from None
+            except OSError as error:
+                raise InputError(f"{self.path}: cannot be written ({first_line(error)})") from None
             self._records.truncate(self._length)
-            self._entries = self.progress.open("wb")
-        except OSError as error:
-            raise InputError(f"{self.path}: cannot be written ({first_line(error)})") from None
-        kept = self._kept if self.done else []
-        self._entries.write(b"\n".join([json.dumps(self.job).encode(), *kept, b""]))
-        self._entries.flush()
-        self.written = len(kept)
+            self._entries.write("\n".join([self.job, *map(json.dumps, self.done.items()), ""]))
+            self._open = stack.pop_all()
         return self
 
-    def write(self, key: str, image_id: Any, faces: list[dict[str, Any]]) -> None:
-        """Add all the faces of one input, in a single write."""
+    def write(self, number: int, ids: tuple[Any, Any], faces: list[dict[str, Any]]) -> None:
+        """Add all the faces of one input, in a single write. `ids` are its COCO image and category."""
         text = io.StringIO()
         for face in faces:
             first = self._length + text.tell() == 0
             if self.format == ".jsonl":
                 text.write(json.dumps(face) + "\n")
             elif self.format == ".json":
-                text.write(("[\n" if first else ",\n") + json.dumps(_coco_result(face, image_id)))
+                text.write(("[\n" if first else ",\n") + json.dumps(_coco_result(face, *ids)))
             else:
                 row = _csv_row(face)
                 csv.writer(text).writerows([row.keys(), row.values()] if first else [row.values()])
         self._length += self._records.write(text.getvalue().encode("utf-8", "surrogateescape"))
         self._records.flush()
-        self._entries.write(json.dumps([key, self._length]).encode() + b"\n")
-        self._entries.flush()
-        self.written += 1
+        self._entries.write(json.dumps([number, self._length]) + "\n")
+        self.done[number] = self._length
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._entries.close()
-        with self._records:
-            if kind is None and self.format == ".json":
+        with self._open:
+            if kind is not None and self.done:
+                return
+            if self.format == ".json":
                 self._records.write(b"\n]\n" if self._length else b"[]\n")
-            elif kind is None and self.format == ".csv" and not self._length:
+            elif self.format == ".csv" and not self._length:
                 self._records.write(b"image,face\r\n")
             self._records.flush()
             os.fsync(self._records.fileno())
-        # A run that got through no input at all must not wipe out an earlier result.
-        if not self.written:
-            self.partial.unlink()
-        elif kind is None:
-            os.replace(self.partial, self.path)
-        else:
-            return
-        self.progress.unlink()
+            self._records.close()
+            self._entries.close()
+            # A run that got through no input at all must not wipe out an earlier result.
+            if self.done:
+                os.replace(self.partial, self.path)
+            self.partial.unlink(missing_ok=True)
+            self.progress.unlink()

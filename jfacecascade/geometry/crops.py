@@ -4,6 +4,9 @@ A crop copies pixels and resamples nothing: the image is halved until the face f
 window is cut out. So OpenCV on the host and JAX on the device give the very same crop.
 """
 
+from types import ModuleType
+from typing import Any
+
 import chex
 import cv2
 import jax
@@ -54,7 +57,7 @@ def _most_halvings(image_shape: tuple[int, ...]) -> int:
     return ((max(image_shape[:2]) - 1) // CROP_SIDE).bit_length()
 
 
-def _window(xp, box, image_shape):  # type: ignore[no-untyped-def]
+def _window(xp: ModuleType, box: Any, image_shape: tuple[int, ...]) -> tuple[Any, ...]:
     """The number of halvings, the crop's corner in the halved image, its origin and its step."""
     limits = LARGEST_FACE**2 * 4.0 ** np.arange(_most_halvings(image_shape))
     halvings = (box[2] * box[3] >= limits).sum()

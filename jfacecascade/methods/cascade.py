@@ -3,6 +3,7 @@
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Real
 
 from jfacecascade.geometry.crops import Crop, crop_face
@@ -88,6 +89,13 @@ def landmark_inputs(stage: Stage, features: Features, state: State) -> Float[Arr
     weights = jnp.sqrt(state.visibility[:, None] + 1e-2) if stage.use_visibility else 1.0
     fit = jnp.concatenate([_pose_inputs(features, state), state.fit.coefficients]) * stage.use_fit
     return jnp.concatenate([(weights * features.local).ravel(), features.context, fit, jnp.ones(1)])
+
+
+def zero_maps(feature_count: int, shape_model: ShapeModel) -> tuple[np.ndarray, np.ndarray]:
+    """A visibility map and a landmark map that change nothing, for this many features in all."""
+    rows, count = feature_count + POSE_INPUTS + 1, len(shape_model.mean)
+    shapes = (rows, count), (rows + len(shape_model.spread), 2 * count)
+    return np.zeros(shapes[0], np.float32), np.zeros(shapes[1], np.float32)
 
 
 def update_visibility(stage: Stage, features: Features, state: State) -> State:

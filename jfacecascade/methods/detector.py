@@ -1,5 +1,7 @@
 """The face detector: one small convolutional network over an image pyramid, with fixed-shape output."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -153,7 +155,7 @@ def find_faces(
     boxes = boxes[chosen]
     areas = boxes[:, 2] * boxes[:, 3]
 
-    def take_best(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def take_best(carry: Any) -> Any:
         count, left, kept_boxes, kept = carry
         best = jnp.argmax(left)
         shared = overlap(boxes[best], boxes)

@@ -12,6 +12,8 @@ from jfacecascade.methods.cascade import Image, Model, run_stages
 from jfacecascade.parts.shape_model import GRAZING, facing
 from jfacecascade.pytree import Struct, static
 
+VISIBLE_FROM = 0.5  # where a yes or no is needed
+
 
 class Faces(Struct):
     """Everything found about F faces. A field that the checkpoint lacks is None."""
@@ -65,7 +67,7 @@ def analyse_face(model: Model, image: Image, box: Float[Array, "4"]) -> Faces:
         score=jax.nn.sigmoid(assessment.score) * valid if assessment else None,
         landmarks=landmarks,
         visibility=state.visibility * inside,
-        self_occluded=by_head & (state.visibility < 0.5),
+        self_occluded=by_head & (state.visibility < VISIBLE_FROM),
         error=jnp.exp(assessment.log_error) if assessment else None,
         pose=fit.pose,
         rotation=fit.rotation,

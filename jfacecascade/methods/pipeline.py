@@ -4,6 +4,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Real
 
 from jfacecascade.geometry.crops import to_grey
@@ -15,7 +16,7 @@ CANDIDATE = 0.35  # the confidence from which the cascade's score is asked
 MIN_SCORE, SURE = 0.5, 0.8
 
 
-def is_face(confidence: Array, score: Array | None) -> Array:
+def is_face(confidence: Array | np.ndarray, score: Array | None) -> Array | np.ndarray:
     """Whether to keep a detection, given the cascade's score for it if the model has one."""
     if score is None:
         return confidence > THRESHOLD

@@ -1,5 +1,7 @@
 """The learned descriptor: patches become tokens, which a small mixer network refines together."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -110,7 +112,7 @@ def init_learned_descriptor(
     blocks: int = 1,
     local: int = 12,
     context: int = 128,
-    **options: object,
+    **options: Any,
 ) -> LearnedDescriptor:
     """Random weights. `options` are the descriptor's other static fields."""
 
@@ -138,5 +140,5 @@ def init_learned_descriptor(
         normal(tokens * local + context_in, context),
         zeros(context),
         patches,
-        **options,  # type: ignore[arg-type]
+        **options,
     )

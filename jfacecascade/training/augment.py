@@ -90,7 +90,7 @@ def augment_face(
         )
     pixels = relight(rng, pixels, side, settings.degraded_share)
     if rng.random() < settings.cut_share:
-        turns, depth = rng.integers(4), int(SAMPLE_SIDE / 2 - side * rng.uniform(0.15, 0.6))
+        turns, depth = int(rng.integers(4)), int(SAMPLE_SIDE / 2 - side * rng.uniform(0.15, 0.6))
         np.rot90(pixels, turns)[:depth], np.rot90(cover, turns)[:depth] = 0, 255
     columns, rows = (
         np.clip(np.where(flags[:, None] == NO_POSITION, 0, points) + 0.5, 0, SAMPLE_SIDE - 1)

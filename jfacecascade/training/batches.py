@@ -58,7 +58,7 @@ class Sampler:
     """Makes batches. It keeps at most `cached_faces` small grey faces in memory."""
 
     def __init__(
-        self, sources: Sequence[Source], settings: Augmentation, cached_faces: int = 20_000
+        self, sources: Sequence[Source], settings: Augmentation, cached_faces: int = 2_000
     ) -> None:
         self.sources, self.settings = sources, settings
         self._face = functools.lru_cache(cached_faces)(self._read_face)
@@ -100,10 +100,12 @@ class Sampler:
         faces = rng.integers(np.array([len(source.labels) for source in self.sources])[sources])
         return self.batch(rng, sources, faces, background == 0)
 
-    def batch_in_order(self, rng: np.random.Generator, first: int, size: int) -> Batch:
-        """Samples of faces `first` onward, going round and round all sources' faces."""
+    def batch_in_order(
+        self, rng: np.random.Generator, first: int, size: int, repeats: int
+    ) -> Batch:
+        """Samples `first` onward, in a list of `repeats` samples of each face in turn."""
         bounds = np.cumsum([0] + [len(source.labels) for source in self.sources])
-        positions = (first + np.arange(size)) % self.face_count
+        positions = (first + np.arange(size)) // repeats % self.face_count
         sources = np.searchsorted(bounds, positions, "right") - 1
         return self.batch(rng, sources, positions - bounds[sources], np.ones(size, bool))
 
@@ -134,8 +136,8 @@ class Sampler:
             own = np.s_[row, : len(placed)]
             points[own] = sample.points
             visible[own] = (sample.flags == VISIBLE) & ~sample.covered
-            known[own] = (sample.covered | labels.visibility_labelled) & is_face[row]
-            self_occluded[own] = (sample.flags == NO_POSITION) & labels.visibility_labelled
+            known[own] = (sample.covered | labels.visibility_labelled[face]) & is_face[row]
+            self_occluded[own] = (sample.flags == NO_POSITION) & labels.visibility_labelled[face]
         ones = np.ones((size, 2), np.float32)
         crop = Crop(pixels, 0 * ones, ones[:, 0], SAMPLE_SIDE * ones)  # type: ignore[arg-type]
         has_position = np.isfinite(points[..., 0])

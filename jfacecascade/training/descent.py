@@ -104,14 +104,18 @@ def descend(
     first = 0
     if resume_from and resume_from.exists():
         saved = load(resume_from)
-        if saved["seed"] != schedule.seed or [a.shape for a in saved["leaves"]] != [
-            a.shape for a in leaves
-        ]:
+        if (
+            saved["seed"] != schedule.seed
+            or saved["step"] > schedule.steps
+            or [a.shape for a in saved["leaves"]] != [a.shape for a in leaves]
+        ):
             raise InputError(
                 f"{resume_from}: belongs to another training run; delete it to start afresh"
             )
         first, leaves = saved["step"], list(saved["leaves"])
-    carry = jax.device_put(structure.unflatten([np.array(leaf) for leaf in leaves]), everywhere)
+    carry = jax.device_put(
+        jax.tree.unflatten(structure, [np.array(leaf) for leaf in leaves]), everywhere
+    )
     step_once = jax.jit(update, donate_argnums=0, out_shardings=everywhere)
     progress = tqdm(
         range(first, schedule.steps),

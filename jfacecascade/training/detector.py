@@ -23,7 +23,7 @@ from jfacecascade.methods.detector import (
 )
 from jfacecascade.training.augment import relight
 from jfacecascade.training.descent import Schedule, descend, optimiser_for
-from jfacecascade.training.occluders import Occluders, occlude, rotation_2d
+from jfacecascade.training.occluders import Occluders, occlude, pick, rotation_2d
 from jfacecascade.workflows.detection import detect_one
 from jfacecascade.workflows.metrics import box_iou
 
@@ -70,10 +70,10 @@ def sample_window(
         rng.uniform(0.25, 0.75, 2) * WINDOW,
     )
     if on_face := on_face and len(sure) > 0:
-        face = sure[rng.integers(len(sure))]
+        face = pick(rng, sure)
         target, zoom = centres[face], min(side / sides[face], 1.3)
     elif scene.lures and rng.random() < 0.7:
-        lure = scene.lures[rng.integers(len(scene.lures))]
+        lure = pick(rng, scene.lures)
         target, zoom = lure[:2] + lure[2:] / 2, min(side / math.sqrt(lure[2] * lure[3]), 1.3)
     else:
         target = rng.uniform(0, (width, height))
@@ -96,13 +96,13 @@ def sample_window(
         )
     pixels = relight(rng, pixels, 60, 0.08)
     if on_face and rng.random() < 0.12:  # the image ends at the face, or cuts it
-        np.rot90(pixels, rng.integers(4))[: int(WINDOW * rng.uniform(0.15, 0.35))] = 0
+        np.rot90(pixels, int(rng.integers(4)))[: int(WINDOW * rng.uniform(0.15, 0.35))] = 0
 
     faces = np.column_stack([centres @ linear.T + shift, sizes * zoom, scene.sure])
     faces = faces[
         np.argsort(np.abs(faces[:, :2] - WINDOW / 2).max(1) - 1e3 * (faces[:, 3] > 12))[:MOST_FACES]
     ]
-    padded = np.tile(np.float32([-1e3, -1e3, 1, 1, 0]), (MOST_FACES, 1))
+    padded = np.tile(np.array([-1e3, -1e3, 1, 1, 0], np.float32), (MOST_FACES, 1))
     padded[: len(faces)] = faces
     return pixels, padded
 
@@ -143,9 +143,7 @@ def train_detector(
         windows = []
         for choice in rng.choice(len(shares), size, p=shares / shares.sum()):
             scenes = sources[choice // 2][0]
-            windows.append(
-                sample_window(rng, scenes[rng.integers(len(scenes))], choice % 2 == 0, occluders)
-            )
+            windows.append(sample_window(rng, pick(rng, scenes), choice % 2 == 0, occluders))
         return tuple(map(np.stack, zip(*windows, strict=True)))
 
     def loss(weights: Detector, batch: tuple[Array, Array]) -> Float[Array, ""]:

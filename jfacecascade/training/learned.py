@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jfacecascade.geometry.layouts import Layout
-from jfacecascade.methods.cascade import POSE_INPUTS, Model, Stage, init_state, run_stage
+from jfacecascade.methods.cascade import Model, Stage, init_state, run_stage, zero_maps
 from jfacecascade.parts.learned import GRID, init_learned_descriptor
 from jfacecascade.parts.shape_model import ShapeModel
 from jfacecascade.pytree import Struct
@@ -58,7 +59,7 @@ def init_learned_model(
         )
     ]
     for patches in STAGE_PATCHES:
-        options = {
+        options: dict[str, Any] = {
             "view": UPRIGHT_VIEW,
             "turn_upright": len(descriptors) == 1,
             "feedback": feedback,
@@ -67,14 +68,14 @@ def init_learned_model(
             init_learned_descriptor(
                 rng, count, len(descriptors[-1].gather_bias), patches, **options
             )
-        )  # type: ignore[arg-type]
+        )
 
     stages = []
     for descriptor in descriptors:
         width = 0 if descriptor.on_grid else descriptor.specialise.shape[-1]
-        inputs = count * width + len(descriptor.gather_bias) + POSE_INPUTS + 1
-        visibility_map = np.zeros((inputs, count), np.float32)
-        landmark_map = np.zeros((inputs + len(shape_model.spread), 2 * count), np.float32)
+        visibility_map, landmark_map = zero_maps(
+            count * width + len(descriptor.gather_bias), shape_model
+        )
         if width:
             # A token's first channels start out as its own point's step and visibility.
             own = np.arange(count)
@@ -94,7 +95,7 @@ def init_learned_model(
         tuple(stages),
         shape_model,
         jnp.asarray(mean_shape),
-        jnp.zeros((inputs, 2 * count + 1)),
+        jnp.zeros((len(visibility_map), 2 * count + 1)),
         layout,
     )
 
@@ -111,6 +112,7 @@ def layout_maps(layout: Layout, sampler: Sampler) -> Float[np.ndarray, "S P D"]:
 
 def _with_weights(model: Model, weights: Learning) -> Model:
     """The model that the weights stand for. Small multipliers slow the wide output maps' learning."""
+    assert model.assessment_map is not None
     stages = tuple(
         stage.replace(
             landmark_map=start.landmark_map

@@ -1,7 +1,7 @@
 """Solving a cascade's linear maps by least squares, stage after stage (eq. 4 and 7)."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from jfacecascade.geometry.layouts import Layout
 from jfacecascade.methods import cascade
-from jfacecascade.methods.cascade import POSE_INPUTS, UPDATE_UNIT, Model, Stage
+from jfacecascade.methods.cascade import UPDATE_UNIT, Model, Stage, zero_maps
 from jfacecascade.parts.features import Features, State
 from jfacecascade.parts.regression import add_samples, solve
 from jfacecascade.parts.shape_fit import Y_UP, fit_pose_shape, frontal_fit, project
@@ -47,8 +47,7 @@ def init_sift_model(
     count = len(layout)
     # Starting from the 3D mean's own projection makes the start truly frontal and undeformed.
     start = project(frontal_fit(shape_model, jnp.asarray(mean_shape)))
-    inputs = count * (components + 2) + POSE_INPUTS + 1
-    maps = jnp.zeros((inputs, count)), jnp.zeros((inputs + len(shape_model.spread), 2 * count))
+    maps = [jnp.asarray(zeros) for zeros in zero_maps(count * (components + 2), shape_model)]
     model = Model((), shape_model, start, None, layout)
     batch = sampler.random_batch(np.random.default_rng(0), 4 * CHUNK)
     states = jax.jit(jax.vmap(cascade.init_state, (None, 0)))(model, batch.box)
@@ -59,32 +58,29 @@ def init_sift_model(
         )
         axes = np.linalg.eigh(np.cov(seen.T))[1][:, ::-1][:, :components]
         stage = Stage(
-            whole.replace(projection=jnp.asarray(axes)), *maps, False, use_visibility, use_fit
+            whole.replace(projection=jnp.asarray(axes)),
+            maps[0],
+            maps[1],
+            False,
+            use_visibility,
+            use_fit,
         )
         model = model.replace(stages=(*model.stages, stage))
     return model
 
 
-def solve_stages(
-    model: Model, sampler: Sampler, settings: Solving, stages: Sequence[int] | None = None
-) -> Model:
+def solve_stages(model: Model, sampler: Sampler, settings: Solving) -> Model:
     """Replace each stage's two maps by their least-squares values.
 
     Every map gets fresh samples, run through the stages before it, so nothing is stored per face.
     The solve is for the change to the present map, which is zero in a new model.
     """
-    for number in range(len(model.stages)) if stages is None else stages:
-        for step, (name, rows, starts, ridge) in enumerate(
-            [
-                (
-                    "visibility_map",
-                    _visibility_rows,
-                    settings.visibility_starts,
-                    settings.visibility_ridge,
-                ),
-                ("landmark_map", _landmark_rows, settings.starts, settings.ridge),
-            ]
-        ):
+    steps = (
+        ("visibility_map", _visibility_rows, settings.visibility_starts, settings.visibility_ridge),
+        ("landmark_map", _landmark_rows, settings.starts, settings.ridge),
+    )
+    for number in range(len(model.stages)):
+        for step, (name, rows, starts, ridge) in enumerate(steps):
             stage, moments = model.stages[number], None
             blocks = _blocks(model, number, rows, sampler, settings, starts, step)
             total = -(-starts * sampler.face_count // BLOCK)
@@ -116,7 +112,7 @@ def _blocks(
         chunks = []
         for position in range(first, min(first + BLOCK, total), CHUNK):
             rng = np.random.default_rng([settings.seed, number, step, position])
-            batch = sampler.batch_in_order(rng, position, CHUNK)
+            batch = sampler.batch_in_order(rng, position, CHUNK, starts)
             noise = settings.start_noise * rng.normal(size=(CHUNK, len(model.shape_model.spread)))
             state = (
                 _random_starts(model, batch.box, noise)
@@ -171,12 +167,14 @@ def _visibility_rows(
     inputs = cascade.visibility_inputs(stage, features, state)
     if stage.log_odds:
         # The cross-entropy's curvature is at most 1/4, so this step cannot make it worse.
-        target = 4 * (sample.visible - cascade.update_visibility(stage, features, state).visibility)
-    else:
-        target = sample.visible - state.visibility - inputs @ stage.visibility_map
-    # In a file without visibility labels, a point that nothing was pasted on is most likely visible.
-    weight = jnp.where(sample.visibility_known.all(), 1.0, 0.0 if stage.log_odds else 0.3)
-    return inputs, target[:, None], jnp.ones_like(sample.visible), weight + 1e-3
+        now = cascade.update_visibility(stage, features, state).visibility
+        # Where there is no label, the learned answer stands.
+        target = 4 * jnp.where(sample.visibility_known, sample.visible - now, 0)
+        return inputs, target[:, None], jnp.ones_like(sample.visible), jnp.ones(())
+    target = sample.visible - state.visibility - inputs @ stage.visibility_map
+    # Without visibility labels, a placed point that nothing was pasted on is most likely visible.
+    weight = jnp.where(sample.visibility_known.all(), 1.0, 0.3)
+    return inputs, target[:, None], sample.visibility_known | sample.has_position, weight
 
 
 @_over_samples(1, 3)

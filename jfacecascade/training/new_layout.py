@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Float
 
 from jfacecascade.geometry.layouts import IBUG68, Layout
-from jfacecascade.methods.cascade import POSE_INPUTS, Model, Stage
+from jfacecascade.methods.cascade import Model, Stage, zero_maps
 from jfacecascade.methods.guided import GuidedDescriptor
+from jfacecascade.parts.learned import LearnedDescriptor
 from jfacecascade.parts.shape_model import ShapeModel
 
 
@@ -79,32 +80,29 @@ def init_guided_model(
     guide: Model,
     layout: Layout,
     places: Float[np.ndarray, "D G"],
-    shape_model: ShapeModel | None = None,
 ) -> Model:
     """One stage that, until its maps are solved, gives the guide's answer at the points' places."""
     neighbours, count = layout.place_matrix(), len(layout)
     last = guide.stages[-1].descriptor
-    local = count * last.specialise.shape[-1]  # type: ignore[attr-defined]
-    inputs = local + 5 * count + 1 + 2 * len(guide.layout) + len(last.gather_bias) + POSE_INPUTS + 1  # type: ignore[attr-defined]
-    shape_model = shape_model or placed_shape_model(guide.shape_model, places, neighbours)
-
-    def passing_on(rows: int, first: int, columns: int) -> np.ndarray:
-        return np.eye(rows, columns, -(local + first), np.float32)
-
-    visibility_map = passing_on(inputs, 2 * count, count)
+    assert isinstance(last, LearnedDescriptor)
+    local = count * last.specialise.shape[-1]
+    context = 5 * count + 1 + 2 * len(guide.layout) + len(last.gather_bias)
+    shape_model = placed_shape_model(guide.shape_model, places, neighbours)
+    visibility_map, landmark_map = zero_maps(local + context, shape_model)
+    assessment_map = np.zeros((len(visibility_map), 2 * count + 1), np.float32)
+    # Each map passes on its own guesses, with which the context begins.
+    first = local
+    for passing_on in (landmark_map, visibility_map, assessment_map):
+        np.fill_diagonal(passing_on[first : first + passing_on.shape[1]], 1)
+        first += passing_on.shape[1]
     visibility_map[-1] = -np.log(19)  # the log odds that the stage starts from
-    stage = Stage(
-        GuidedDescriptor(guide, jnp.asarray(places), jnp.asarray(neighbours)),
-        jnp.asarray(visibility_map),
-        jnp.asarray(passing_on(inputs + len(shape_model.spread), 0, 2 * count)),
-        log_odds=True,
-    )
-    assessment_map = jnp.asarray(passing_on(inputs, 3 * count, 2 * count + 1))
+    descriptor = GuidedDescriptor(guide, jnp.asarray(places), jnp.asarray(neighbours))
+    stage = Stage(descriptor, jnp.asarray(visibility_map), jnp.asarray(landmark_map), log_odds=True)
     return Model(
         (stage,),
         shape_model,
         jnp.asarray(places @ np.asarray(guide.mean_shape)),
-        assessment_map,
+        jnp.asarray(assessment_map),
         layout,
     )
 

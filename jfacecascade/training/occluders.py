@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,6 +18,10 @@ class Occluders:
     cutouts: Sequence[Sprite] = ()  # hands, hair, glasses: pasted anywhere
     masks: Sequence[Sprite] = ()  # pasted over the nose and mouth
     textures: Sequence[UInt8[np.ndarray, "H W"]] = ()  # fill made-up shapes
+
+
+def pick(rng: np.random.Generator, items: Any) -> Any:
+    return items[rng.integers(len(items))]
 
 
 def rotation_2d(degrees: float) -> Float[np.ndarray, "2 2"]:
@@ -38,7 +43,7 @@ def occlude(
     skin = cv2.mean(cv2.getRectSubPix(pixels, (int(0.44 * side) + 1,) * 2, middle.tolist()))[0]
     for _ in range(1 + (rng.random() < 0.35)):
         kind = rng.random()
-        centre = points[rng.integers(len(points))] + rng.normal(0, 0.16 * side, 2)
+        centre = pick(rng, points) + rng.normal(0, 0.16 * side, 2)
         axes = (
             side
             * rng.uniform(0.4, 1.05)
@@ -46,11 +51,11 @@ def occlude(
             * [rng.choice([-1, 1]), 1]
         )
         if kind < 0.07 and occluders.masks:
-            sprite = occluders.masks[rng.integers(len(occluders.masks))]
+            sprite = pick(rng, occluders.masks)
             centre = middle + side * rotation_2d(roll) @ rng.normal((0, 0.25), 0.04)
             axes = side * rng.uniform(0.75, 1.0) * rotation_2d(roll)
         elif kind < 0.65 and occluders.cutouts:
-            sprite = occluders.cutouts[rng.integers(len(occluders.cutouts))]
+            sprite = pick(rng, occluders.cutouts)
         else:
             sprite = made_up_shape(rng, occluders.textures or [pixels])
         # Half take the face's own brightness, as a hand does, so that an edge is not the only cue.
@@ -101,7 +106,7 @@ def made_up_shape(rng: np.random.Generator, textures: Sequence[np.ndarray]) -> S
         )
         curves = np.stack([across, 8 + t * rng.uniform(45, 80, (count, 1))], -1).astype(np.int32)
         cv2.polylines(alpha, list(curves), False, 255, int(thickness), cv2.LINE_AA)
-    texture = textures[rng.integers(len(textures))]
+    texture = pick(rng, textures)
     size = int(min(*texture.shape, rng.integers(12, 128)))
     top, left = (rng.integers(side - size + 1) for side in texture.shape)
     return cv2.merge(

@@ -1,7 +1,6 @@
 """`train`: from label files to a checkpoint."""
 
 import dataclasses
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -12,12 +11,11 @@ from jfacecascade.errors import InputError
 from jfacecascade.files.checkpoints import check_replaceable, load, save
 from jfacecascade.files.coco import read_coco
 from jfacecascade.files.labels import Labels, concatenate
+from jfacecascade.geometry.layouts import Layout
 from jfacecascade.methods.cascade import Model
 from jfacecascade.parts.shape_model import ShapeModel
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Sampler, Source, mean_shape
-from jfacecascade.training.descent import Schedule
-from jfacecascade.training.learned import train_descriptors
 from jfacecascade.training.linear import Solving, init_sift_model, solve_stages
 from jfacecascade.training.new_layout import (
     infer_layout,
@@ -45,8 +43,8 @@ SIFT_SOLVING = Solving(
 )
 GUIDED_AUGMENTATION = Augmentation(occluded_share=0.25, degraded_share=0.15)
 GUIDED_SOLVING = Solving(starts=8, visibility_starts=4, ridge=0.5, visibility_ridge=2.0)
-MOST_POINTS = 200
 # A point that some faces lack needs a system of its own, so those systems are kept smaller.
+MOST_POINTS, MOST_POINTS_WITH_GAPS = 200, 110
 SIFT_INPUTS, SIFT_INPUTS_WITH_GAPS = 2000, 850
 
 
@@ -68,9 +66,7 @@ def train_sift(
     """The paper's method: four stages of SIFT and linear maps."""
     labels = source.labels
     assert labels.layout is not None
-    sampler = Sampler(
-        [source], dataclasses.replace(augmentation, occluders=occluders), cached_faces=10_000
-    )
+    sampler = Sampler([source], dataclasses.replace(augmentation, occluders=occluders))
     inputs = SIFT_INPUTS if labels.flags.all() else SIFT_INPUTS_WITH_GAPS
     components = min(inputs // len(labels.layout), 64)
     model = init_sift_model(
@@ -84,8 +80,6 @@ def train_guided(
     source: Source,
     occluders: Occluders = Occluders(),  # noqa: B008
     solving: Solving = GUIDED_SOLVING,
-    fine_tuning: Schedule | None = None,
-    resume_from: Path | None = None,
 ) -> Model:
     """A model on top of `guide`, whose landmarks on the faces are the source's outlines."""
     layout = source.labels.layout
@@ -94,12 +88,24 @@ def train_guided(
         guide, layout, place_points(layout, source.extents, source.labels.points)
     )
     settings = dataclasses.replace(GUIDED_AUGMENTATION, occluders=occluders)
-    if fine_tuning:
-        sampler = Sampler(
-            [dataclasses.replace(source, background_share=0.04)], Augmentation(occluders=occluders)
-        )
-        model = train_descriptors(model, sampler, fine_tuning, resume_from)
     return solve_stages(model, Sampler([source], settings), solving)
+
+
+def _held_out(faces: Labels, seed: int) -> np.ndarray:
+    """A tenth of the images, so that no photo is on both sides."""
+    images, image_of = np.unique(faces.paths.astype(str), return_inverse=True)
+    count = min(len(images) // 10, 1000) if len(images) >= 20 else 0
+    return np.random.default_rng(seed).permutation(len(images))[image_of] < count
+
+
+def _layout_of(faces: Labels, guide_points: np.ndarray) -> Layout:
+    """The layout that the number of points suggests, if they really lie in that order."""
+    if faces.layout:
+        size = np.ptp(guide_points, axis=1).max(1, keepdims=True)
+        misses = np.linalg.norm(faces.layout.place_matrix() @ guide_points - faces.points, axis=-1)
+        if np.nanmedian(misses / size, 0).max() < 0.12:
+            return faces.layout
+    return infer_layout(guide_points, faces.points)
 
 
 def train(
@@ -108,7 +114,6 @@ def train(
     *,
     descriptor: Literal["learned", "sift"] = "learned",
     starts: int | None = None,
-    fine_tune: int = 0,
     seed: int = 0,
 ) -> Training:
     """Train a cascade for the points of some COCO keypoint files, holding a tenth of the images out.
@@ -117,67 +122,40 @@ def train(
         out: where to save the checkpoint.
         descriptor: "learned" builds on the `default` model; "sift" is the paper's method.
         starts: random starts per face; by default 8, or 20 with SIFT.
-        fine_tune: optax steps on the learned descriptors before the maps are solved. A run that
-            is killed continues from a folder beside `out`.
     """
-    if (
-        descriptor not in ("learned", "sift")
-        or fine_tune < 0
-        or (fine_tune and descriptor == "sift")
-    ):
-        raise InputError(
-            'the descriptor must be "learned" or "sift", and only "learned" can be fine-tuned'
-        )
+    if descriptor not in ("learned", "sift"):
+        raise InputError('the descriptor must be "learned" or "sift"')
     if (starts is not None and starts < 1) or seed < 0:
         raise InputError("starts must be at least 1, and the seed at least 0")
     if out is not None:
-        check_replaceable(out := Path(out))
+        check_replaceable(Path(out))
     files = [labels] if isinstance(labels, str | Path | Labels) else labels
     faces = concatenate([file if isinstance(file, Labels) else read_coco(file) for file in files])
-    if faces.flags.shape[1] > MOST_POINTS:
-        raise InputError(f"{faces.source}: has more than {MOST_POINTS} points per face")
     faces = faces[faces.flags.any(1)]
     if not len(faces):
         raise InputError(f"{faces.source}: has no keypoints to train on")
-    if not faces.flags.any(0).all():
-        raise InputError(
-            f"{faces.source}: point {faces.flags.any(0).argmin()} has a position in no face"
-        )
+    if faces.flags.shape[1] > (most := MOST_POINTS if faces.flags.all() else MOST_POINTS_WITH_GAPS):
+        raise InputError(f"{faces.source}: has more than {most} points per face")
 
     guide = load("default")
     faces, found, problems = predict_labelled(guide, faces)
-    outlines = np.asarray(found.landmarks)
-    layout = faces.layout or infer_layout(outlines, faces.points)
-    faces = faces.replace(layout=layout)
-    images, image_of = np.unique(faces.paths.astype(str), return_inverse=True)
-    held = np.random.default_rng(seed).permutation(len(images))[image_of] < min(
-        len(images) // 10, 1000
-    ) * (len(images) >= 20)
-    source = Source(faces[~held], outlines=outlines[~held])
+    held = _held_out(faces, seed)
+    own, outlines = faces[~held], np.asarray(found.landmarks)[~held]
+    if not (placed := own.flags.any(0)).all():
+        raise InputError(
+            f"{faces.source}: point {placed.argmin()} has a position in no training face"
+        )
+    layout = _layout_of(own, outlines)
+    source = Source(own.replace(layout=layout), outlines=outlines)
 
     solving = SIFT_SOLVING if descriptor == "sift" else GUIDED_SOLVING
     solving = dataclasses.replace(solving, starts=starts or solving.starts, seed=seed)
-    resume_from = (
-        out.resolve().with_name(out.resolve().name + ".resume") if out and fine_tune else None
-    )
     if descriptor == "sift":
-        places = place_points(layout, outlines, faces.points)
-        model = train_sift(
-            source,
-            placed_shape_model(guide.shape_model, places, layout.place_matrix()),
-            solving=solving,
-        )
+        places = place_points(layout, outlines, own.points)
+        shape_model = placed_shape_model(guide.shape_model, places, layout.place_matrix())
+        model = train_sift(source, shape_model, solving=solving)
     else:
-        schedule = (
-            Schedule(fine_tune, 64, 2e-4, warm_up=20, save_every=50, seed=seed)
-            if fine_tune
-            else None
-        )
-        model = train_guided(
-            guide, source, solving=solving, fine_tuning=schedule, resume_from=resume_from
-        )
+        model = train_guided(guide, source, solving=solving)
     if out is not None:
         save(model, out)
-    if resume_from:
-        shutil.rmtree(resume_from)
     return Training(model, evaluate(model, faces[held]) if held.any() else None, problems)

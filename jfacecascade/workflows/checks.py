@@ -7,8 +7,17 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from jfacecascade.errors import InputError
+from jfacecascade.methods.cascade import Model
 
 LARGEST_COORDINATE = 1e6
+
+
+def checked_model(model: Any) -> Model:
+    if not isinstance(model, Model):
+        raise InputError(
+            f'the checkpoint must be a cascade, such as "default", not a {type(model).__name__}'
+        )
+    return model
 
 
 def checked_images(images: Any) -> Sequence[UInt8[np.ndarray, "H W *rgb"]]:

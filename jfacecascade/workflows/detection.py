@@ -1,6 +1,7 @@
 """Running the detector on images of any size through a few fixed canvases."""
 
 import functools
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from jfacecascade.workflows.parallel import map_in_order
 
 # Short side, long side, and the most faces to report. An image goes on the first canvas that
 # holds it at half size, which keeps faces of 40 px, or else on the last.
-CANVASES = ((240, 320, 32), (384, 512, 128), (544, 704, 256), (768, 1024, 512))
+CANVASES = ((240, 320, 32), (384, 512, 128), (544, 704, 256), (768, 1024, 1024))
 
 
 def _find(
@@ -27,7 +28,24 @@ def _find(
 
 
 _find_faces = kept_jit(_find, static=("max_faces",))
-shipped_detector = functools.cache(lambda: load("detector"))
+_load_detector = functools.cache(lambda device: load("detector", sharding=device))
+_loading = threading.Lock()
+
+
+def shipped_detector(device: jax.Device | None = None) -> Detector:
+    with _loading:
+        return _load_detector(device)
+
+
+def _on_canvas(grey: np.ndarray, zoom: float, shape: tuple[int, int]) -> UInt8[np.ndarray, "H W"]:
+    """The image, zoomed without aliasing, in the top left of a black canvas."""
+    while zoom <= 0.5 and min(grey.shape) > 1:
+        grey, zoom = cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), 2 * zoom
+    canvas = np.zeros(shape, np.uint8)
+    if min(grey.shape) * zoom > 1:
+        grey = cv2.resize(grey, None, fx=zoom, fy=zoom)[: shape[0], : shape[1]]
+        canvas[: len(grey), : grey.shape[1]] = grey
+    return canvas
 
 
 def detect_one(
@@ -35,28 +53,20 @@ def detect_one(
 ) -> tuple[Float[np.ndarray, "K 4"], Float[np.ndarray, "K"]]:
     """One image's boxes and their confidences, best first."""
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image
-    height, width = grey.shape
-    for short, long, max_faces in CANVASES:  # noqa: B007
-        if (zoom := min(short / min(height, width), long / max(height, width))) >= 0.5:
-            break
-    zoom, shrink = min(zoom, 2.0), 1
-    while zoom * shrink <= 0.5 and min(grey.shape) > 1:
-        grey, shrink = (
-            cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA),
-            2 * shrink,
+    for short, long, max_faces in CANVASES:
+        zoom = min(short / min(grey.shape), long / max(grey.shape), 2.0)
+        if zoom < 0.5 and long < CANVASES[-1][1]:
+            continue
+        canvas = _on_canvas(
+            grey, zoom, (short, long) if grey.shape[1] >= len(grey) else (long, short)
         )
-    canvas = np.zeros((short, long) if width >= height else (long, short), np.uint8)
-    if min(grey.shape) * zoom * shrink > 1:
-        grey = cv2.resize(grey, None, fx=zoom * shrink, fy=zoom * shrink)[
-            : len(canvas), : canvas.shape[1]
-        ]
-        canvas[: len(grey), : grey.shape[1]] = grey
-    found = _find_faces(detector, canvas, np.float32(threshold), max_faces=max_faces)
-    boxes, confidence = np.asarray(found["box"]), np.asarray(found["confidence"])
-    kept = confidence > 0
-    return (boxes[kept] + np.float32([0.5, 0.5, 0, 0])) / zoom - np.float32(
-        [0.5, 0.5, 0, 0]
-    ), confidence[kept]
+        found = _find_faces(detector, canvas, np.float32(threshold), max_faces=max_faces)
+        boxes, confidence = np.asarray(found["box"]), np.asarray(found["confidence"])
+        kept = confidence > 0
+        if kept.sum() < max_faces / 2:  # else a crowd may have used up the candidates
+            break
+    half_pixel = np.array([0.5, 0.5, 0, 0], np.float32)
+    return (boxes[kept] + half_pixel) / zoom - half_pixel, confidence[kept]
 
 
 def detect(

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from jfacecascade.methods.faces import Faces
+from jfacecascade.methods.faces import VISIBLE_FROM, Faces
 from jfacecascade.parts.shape_fit import Y_UP
 
 VISIBLE_COLOUR, HIDDEN_COLOUR = (0, 230, 0), (255, 0, 0)
@@ -34,7 +34,7 @@ def draw(image: UInt8[np.ndarray, "H W *rgb"], faces: Faces) -> UInt8[np.ndarray
                 cv2.LINE_AA,
                 SUBPIXEL_BITS,
             )
-        for point, seen in zip(points, visibility >= 0.5, strict=True):
+        for point, seen in zip(points, visibility >= VISIBLE_FROM, strict=True):
             colour = VISIBLE_COLOUR if seen else HIDDEN_COLOUR
             cv2.circle(
                 picture,

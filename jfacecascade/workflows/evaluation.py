@@ -17,7 +17,8 @@ from jfacecascade.files.labels import VISIBLE, Labels
 from jfacecascade.methods.cascade import Model
 from jfacecascade.methods.faces import Faces
 from jfacecascade.workflows import metrics
-from jfacecascade.workflows.photos import Photo, labelled_photos, predict_photos
+from jfacecascade.workflows.checks import checked_model
+from jfacecascade.workflows.photos import labelled_photos, predict_photos
 from jfacecascade.workflows.prediction import Predictor, join
 
 Normaliser = Literal["auto", "eyes", "box"]
@@ -48,11 +49,12 @@ class Evaluation:
             errors[known] = metrics.nme(
                 np.asarray(self.faces.landmarks)[known], points[known], size[known]
             )
+            errors[known & np.isnan(errors)] = np.inf  # an answer that is no number is a failure
         return errors
 
     def visibility_pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Predicted visibility, and whether each point is labelled hidden, for faces that have points."""
-        annotated = self.labels.flags.any(1)
+        annotated = self.labels.flags.any(1) & self.labels.visibility_labelled
         return np.asarray(self.faces.visibility)[annotated], self.labels.flags[annotated] != VISIBLE
 
     @property
@@ -66,8 +68,8 @@ class Evaluation:
                 "failure_rate": metrics.failure_rate(errors),
                 "auc": metrics.auc(errors),
             }
-        if self.labels.visibility_labelled and self.labels.flags.any():
-            visibility, hidden = self.visibility_pairs()
+        visibility, hidden = self.visibility_pairs()
+        if hidden.size:
             figures["calibration_error"] = metrics.calibration_error(visibility, ~hidden)
             if hidden.any():
                 figures["occlusion_recall"] = metrics.occlusion_recall(visibility, hidden)
@@ -106,9 +108,8 @@ def predict_labelled(
 ) -> tuple[Labels, Faces, list[InputError]]:
     """The labels whose image and box can be used, the model's answers for them, and what was wrong with the rest."""
     predictor = Predictor(model, batch_size, devices)
-    listed = list(labelled_photos(labels))
-    problems = [item for item in listed if isinstance(item, InputError)]
-    photos, parts, rows = [item for item in listed if isinstance(item, Photo)], [], list[int]()
+    photos, problems = labelled_photos(labels)
+    parts, rows = [], list[int]()
     for photo, faces in tqdm(
         predict_photos(predictor, photos), "predicting", len(photos), leave=False, disable=None
     ):
@@ -138,9 +139,8 @@ def evaluate(
             of √(box width × height). "auto" takes the eyes if every face has both.
     """
     labels = labels if isinstance(labels, Labels) else read_coco(labels)
-    if not isinstance(model, Model):
-        raise InputError("the checkpoint is no landmark model")
-    if labels.layout is None and labels.flags.shape[1] == len(model.layout):
+    model = checked_model(model)
+    if labels.flags.shape[1] == len(model.layout):
         labels = labels.replace(layout=model.layout)
     elif labels.layout and set(model.layout.names) <= set(labels.layout.names):
         labels = labels.with_points(model.layout)

@@ -1,11 +1,13 @@
 """A whole `predict` run: from paths to a result file and drawings."""
 
 import contextlib
-import json
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import jax
+import numpy as np
 from tqdm import tqdm
 
 from jfacecascade.errors import InputError, first_line
@@ -19,102 +21,93 @@ from jfacecascade.workflows.prediction import Predictor
 DRAWING_SUFFIX = ".faces.jpg"
 
 
-class PredictJob:
-    """Checks a run's outputs against its inputs when made; iterate over it to run it."""
+class Drawings:
+    """A folder of drawings that mirrors the photos' folders, so that equal names do not collide."""
 
-    def __init__(
-        self,
-        inputs: Sequence[Path],
-        checkpoint: str,
-        out: Path | None = None,
-        draw_to: Path | None = None,
-        resume: bool = False,
-    ) -> None:
-        listed = list(find_photos(inputs))
-        self.problems = [item for item in listed if isinstance(item, InputError)]
-        self.photos = [item for item in listed if isinstance(item, Photo)]
-        self.results = (
-            ResultFile(out, json.dumps([checkpoint, *map(str, inputs)]), resume) if out else None
+    def __init__(self, folder: Path, photos: Sequence[Photo], named: Sequence[Path]) -> None:
+        if folder.is_file():
+            raise InputError(f"{folder}: is a file; drawings need a folder")
+        self.folder = folder.resolve()
+        # An earlier run's drawings are no inputs, unless they are named.
+        self.photos = [
+            p for p in photos if not self._holds(p.path) or p.boxes is not None or p.path in named
+        ]
+        self._root = os.path.commonpath(
+            {photo.path.parent.resolve() for photo in self.photos} or {Path("/")}
         )
-        self.draw_to = draw_to.resolve() if draw_to else None
-        if self.draw_to:
-            if self.draw_to.is_file():
-                raise InputError(f"{draw_to}: is a file; drawings need a folder")
-            self._root = os.path.commonpath(
-                [photo.path.absolute().parent.resolve() for photo in self.photos] or ["/"]
-            )
-            # An earlier run's drawings are no inputs, unless they are named.
-            drawings = {self._drawing(photo) for photo in self.photos}
-            self.photos = [
-                p
-                for p in self.photos
-                if not self._is_drawing(p) or p.boxes is not None or p.path in inputs
-            ]
-            for photo in self.photos:
-                if self._is_drawing(photo) and photo.path.resolve() in drawings:
-                    raise InputError(f"{photo.path}: is an input, and a drawing would overwrite it")
-        if self.results:
-            for path in inputs:
-                if path.resolve() in (self.results.path, self.results.partial):
-                    raise InputError(f"{path}: is an input, and --out would overwrite it")
+        self._drawn: set[Path] = set()
+        if at_risk := {photo.path.resolve() for photo in self.photos if self._holds(photo.path)}:
+            for path in at_risk & {self._target(photo) for photo in self.photos}:
+                raise InputError(f"{path}: is an input, and a drawing would overwrite it")
 
-    def _is_drawing(self, photo: Photo) -> bool:
-        assert self.draw_to
-        return photo.path.name.endswith(DRAWING_SUFFIX) and photo.path.resolve().is_relative_to(
-            self.draw_to
-        )
+    def _holds(self, path: Path) -> bool:
+        return path.name.endswith(DRAWING_SUFFIX) and path.resolve().is_relative_to(self.folder)
 
-    def _drawing(self, photo: Photo) -> Path:
-        """The input folders' structure is kept, so that photos of the same name do not collide."""
-        assert self.draw_to
-        folder = photo.path.absolute().parent.resolve().relative_to(self._root)
-        return self.draw_to / folder / (photo.path.name + DRAWING_SUFFIX)
+    def _target(self, photo: Photo) -> Path:
+        below = photo.path.parent.resolve().relative_to(self._root)
+        return self.folder / below / (photo.path.name + DRAWING_SUFFIX)
 
-    def run(self, predictor: Predictor) -> Iterator[tuple[Photo, Faces] | InputError]:
-        """Yield each photo's faces once they are written, and each problem when it is met."""
-        yield from self.problems
-        keys = {id(photo): f"{photo.first_face} {photo.path}" for photo in self.photos}
-        numbers = {
-            path: number
-            for number, path in enumerate(dict.fromkeys(p.path for p in self.photos), 1)
-        }
-        done = self.results.done if self.results else set()
-        photos = [photo for photo in self.photos if keys[id(photo)] not in done]
-        stream = tqdm(
-            predict_photos(predictor, photos),
-            "predicting",
-            len(photos),
-            unit="image",
-            leave=False,
-            disable=None,
-        )
-        with self.results or contextlib.nullcontext():
-            for photo, faces in stream:
-                if isinstance(faces, InputError):
-                    yield faces
-                    continue
-                if self.draw_to and (problem := self._draw(photo, faces)):
-                    yield problem
-                if self.results:
-                    image_id = numbers[photo.path] if photo.image_id is None else photo.image_id
-                    self.results.write(
-                        keys[id(photo)],
-                        image_id,
-                        list(records(faces, str(photo.path), photo.first_face)),
-                    )
-                yield photo, faces
-
-    def _draw(self, photo: Photo, faces: Faces) -> InputError | None:
-        target = self._drawing(photo)
+    def add(self, photo: Photo, faces: Faces) -> InputError | None:
+        target = self._target(photo)
+        # A COCO file may come back to an image, whose drawing then gains faces.
+        background = target if photo.first_face and target in self._drawn else photo.path
         try:
-            # A COCO file may come back to an image, whose drawing then gains faces.
-            write_image(
-                target,
-                draw(
-                    read_image(target if photo.first_face and target.exists() else photo.path),
-                    faces,
-                ),
-            )
+            write_image(target, draw(read_image(background), faces))
         except (OSError, InputError) as error:
             return InputError(f"{target}: cannot be written ({first_line(error)})")
+        self._drawn.add(target)
         return None
+
+
+def _digest(predictor: Predictor, photos: Sequence[Photo]) -> str:
+    """Tells runs apart by their weights, paths and boxes."""
+    digest = hashlib.sha256()
+    for leaf in jax.tree.leaves(predictor.model):
+        digest.update(np.asarray(leaf).tobytes())
+    for photo in photos:
+        digest.update(
+            os.fsencode(photo.path)
+            + b"\0"
+            + (b"" if photo.boxes is None else photo.boxes.tobytes())
+        )
+    return digest.hexdigest()
+
+
+def predict_files(
+    predictor: Predictor,
+    inputs: Sequence[Path],
+    out: Path | None = None,
+    draw_to: Path | None = None,
+    resume: bool = False,
+) -> Iterator[tuple[Photo, Faces] | InputError]:
+    """Yield each photo's faces once they are written, and each problem when it is met."""
+    photos, problems = find_photos(inputs)
+    drawings = Drawings(draw_to, photos, inputs) if draw_to else None
+    photos = drawings.photos if drawings else photos
+    results = ResultFile(out, _digest(predictor, photos), resume) if out else None
+    for path in inputs:
+        if results and path.resolve() in (results.path, results.partial):
+            raise InputError(f"{path}: is an input, and --out would overwrite it")
+    yield from problems
+
+    # Images from no COCO file get the numbers after the largest id of those from one.
+    first_id = 1 + max((p.image_id for p in photos if isinstance(p.image_id, int)), default=0)
+    with results or contextlib.nullcontext():
+        to_do = [
+            number for number in range(len(photos)) if not results or number not in results.done
+        ]
+        stream = predict_photos(predictor, (photos[number] for number in to_do))
+        progress = tqdm(stream, "predicting", len(to_do), unit="image", leave=False, disable=None)
+        for (photo, faces), number in zip(progress, to_do, strict=True):
+            if isinstance(faces, InputError):
+                yield faces
+                continue
+            if drawings and (problem := drawings.add(photo, faces)):
+                yield problem
+            if results:
+                ids = (
+                    first_id + number if photo.image_id is None else photo.image_id,
+                    photo.category_id,
+                )
+                results.write(number, ids, list(records(faces, str(photo.path), photo.first_face)))
+            yield photo, faces

@@ -27,43 +27,55 @@ class Photo:
     path: Path
     boxes: Float[np.ndarray, "K 4"] | None = None  # none: detect
     image_id: Any = None  # in its COCO file
+    category_id: Any = 1
     first_face: int = 0  # the number, within the image, of the first box's face
     rows: Sequence[int] = ()  # of the boxes, in their `Labels`
 
 
-def labelled_photos(labels: Labels) -> Iterator[Photo | InputError]:
-    """The labels' faces in order. Neighbours in one image share a photo, which is then decoded once."""
+Listing = tuple[list[Photo], list[InputError]]
+
+
+def labelled_photos(labels: Labels) -> Listing:
+    """The labels' faces in order. Neighbours in one image share a photo, which is decoded once."""
     usable, seen = usable_boxes(labels.boxes), collections.Counter[Path]()
-    for (path, good), run in itertools.groupby(
-        range(len(labels)), lambda row: (labels.paths[row], usable[row])
-    ):
+    keys = list(zip(labels.paths, usable, labels.image_ids, labels.category_ids, strict=True))
+    photos, problems = [], []
+    for (path, good, *ids), run in itertools.groupby(range(len(labels)), keys.__getitem__):
         rows = list(run)
         if good:
-            yield Photo(path, labels.boxes[rows], labels.image_ids[rows[0]], seen[path], rows)
+            photos.append(Photo(path, labels.boxes[rows], ids[0], ids[1], seen[path], rows))
         else:
-            yield InputError(
-                f'{labels.source}: a face in {path.name} has a missing, empty or NaN "bbox"'
+            problems.append(
+                InputError(
+                    f'{labels.source}: a face in {path.name} has a missing, empty or NaN "bbox"'
+                )
             )
         seen[path] += len(rows)
+    return photos, problems
 
 
-def find_photos(inputs: Iterable[str | Path]) -> Iterator[Photo | InputError]:
-    """What each input stands for: an image, the images below a folder, or a COCO file's faces."""
-    for path in map(Path, inputs):
-        found: Iterable[Photo | InputError] = [Photo(path)]
-        if path.is_dir():
-            found = [
-                item if isinstance(item, InputError) else Photo(item) for item in images_in(path)
-            ]
-            found = found or [InputError(f"{path}: holds no images")]
-        elif path.suffix.lower() == ".json":
-            try:
-                found = list(labelled_photos(read_coco(path))) or [
-                    InputError(f"{path}: has no annotations")
-                ]
-            except InputError as error:
-                found = [error]
-        yield from found
+def _photos_of(path: Path) -> Listing:
+    if path.is_dir():
+        paths, problems = images_in(path)
+        return list(map(Photo, paths)), problems
+    if path.suffix.lower() != ".json":
+        return [Photo(path)], []
+    try:
+        return labelled_photos(read_coco(path))
+    except InputError as error:
+        return [], [error]
+
+
+def find_photos(inputs: Iterable[Path]) -> Listing:
+    """What the inputs stand for: images, the images below folders, or COCO files' faces."""
+    photos, problems = [], []
+    for path in inputs:
+        own, wrong = _photos_of(path)
+        photos += own
+        problems += (
+            wrong if own or wrong else [InputError(f"{path}: holds no images or annotations")]
+        )
+    return photos, problems
 
 
 def predict_photos(
@@ -113,4 +125,4 @@ def predict_photos(
             for index, (photo, found) in enumerate(group)
         ]
 
-    return itertools.chain.from_iterable(map_in_order(run, groups(), predictor.workers))
+    return itertools.chain.from_iterable(map_in_order(run, groups(), predictor.chunks_at_once))

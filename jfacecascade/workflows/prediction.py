@@ -14,7 +14,7 @@ from jfacecascade.geometry.crops import CROP_SIDE, Crop, crop_face_on_host
 from jfacecascade.methods.cascade import Model
 from jfacecascade.methods.faces import Faces, analyse_face
 from jfacecascade.methods.pipeline import CANDIDATE, is_face
-from jfacecascade.workflows.checks import checked_boxes, checked_images
+from jfacecascade.workflows.checks import checked_boxes, checked_images, checked_model
 from jfacecascade.workflows.detection import detect_one, shipped_detector
 from jfacecascade.workflows.parallel import core_count, map_in_order
 
@@ -64,16 +64,13 @@ class Predictor:
         batch_size: int | None = None,
         devices: Sequence[jax.Device] | None = None,
     ) -> None:
-        if not isinstance(model, Model):
-            raise InputError(
-                f'the model must be a cascade, such as jfc.load("default"), not {type(model).__name__}'
-            )
         if batch_size is not None and batch_size < 1:
             raise InputError("batch_size must be at least 1")
-        self.model, self.devices = model, list(devices or jax.local_devices())
+        self.model, self.devices = checked_model(model), list(devices or jax.local_devices())
         on_cpu = self.devices[0].platform == "cpu"
         self.batch_size = batch_size or (CPU_BATCH if on_cpu else ACCELERATOR_BATCH)
         self.workers = max(core_count(), len(self.devices))
+        self.chunks_at_once = self.workers if on_cpu else 2 * len(self.devices)
         # Few sizes, so that little is compiled; short chunks are padded to the next.
         self._sizes = [
             size for size in ((1, 6) if on_cpu else (8, 128)) if size < self.batch_size
@@ -84,9 +81,8 @@ class Predictor:
     def _next_copy(self) -> Model:
         device = next(self._turns)
         if device not in self._copies:
-            there = isinstance(
-                self.model.mean_shape, jax.Array
-            ) and self.model.mean_shape.devices() == {device}
+            leaf = self.model.mean_shape
+            there = isinstance(leaf, jax.Array) and leaf.devices() == {device}
             self._copies[device] = self.model if there else jax.device_put(self.model, device)
         return self._copies[device]
 
@@ -113,7 +109,7 @@ class Predictor:
         self, image: UInt8[np.ndarray, "H W *rgb"]
     ) -> tuple[list[FaceInImage], Float[np.ndarray, "K"]]:
         """What the detector takes for faces, cut out, with its confidence in each."""
-        boxes, confidence = detect_one(shipped_detector(), image, CANDIDATE)
+        boxes, confidence = detect_one(shipped_detector(next(self._turns)), image, CANDIDATE)
         return [cut_out(image, box) for box in boxes], confidence
 
     def analyse_images(self, found: Sequence[tuple[list[FaceInImage], np.ndarray | None]]) -> Faces:
@@ -153,6 +149,7 @@ def predict(
         faces = jfc.predict(jfc.load("default"), [jfc.read_image("photo.jpg")])
     """
     predictor, images = Predictor(model, batch_size, devices), checked_images(images)
+    jobs: list[tuple[int, Any]]
     if boxes is None:
         jobs = [(index, None) for index in range(len(images))]
     else:
@@ -160,7 +157,7 @@ def predict(
             (index, box)
             for index, own in enumerate(checked_boxes(boxes, len(images)))
             for box in own
-        ]  # type: ignore[misc]
+        ]
 
     def run(group: list[Any]) -> Faces:
         found = [

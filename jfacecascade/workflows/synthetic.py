@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
@@ -30,12 +31,14 @@ def synthetic_faces(
 ) -> SyntheticFaces:
     """Random heads of `side` pixels. Points get `noise` pixels of error, and hidden ones `corruption`."""
     pose = rng.uniform(-1, 1, (count, 3)) * (20, max_yaw, 20)
-    rotation = np.asarray(jax.vmap(rotation_from_pose)(pose))
+    rotation = jax.vmap(rotation_from_pose)(pose)
     shape = (count, len(heads.spread))
     expressions = rng.uniform(0, 0.7, shape) * (rng.random(shape) < 0.25)
-    coefficients = np.where(heads.is_expression, expressions, rng.normal(size=shape))
+    coefficients = jnp.where(heads.is_expression, expressions, rng.normal(size=shape))
     points = np.asarray(jax.vmap(deform, (None, 0, 0))(heads, coefficients, rotation))
     visible = np.asarray(jax.vmap(facing, (None, 0))(heads, rotation)) >= GRAZING
-    pixels = (points @ rotation.mT)[..., :2] * Y_UP * side / FACE_UNIT_MM + side
+    pixels = (points @ np.asarray(rotation).mT)[..., :2] * Y_UP * side / FACE_UNIT_MM + side
     pixels += rng.normal(size=pixels.shape) * np.where(visible, noise, corruption)[..., None]
-    return SyntheticFaces(pixels.astype(np.float32), visible.astype(np.float32), pose, rotation)
+    return SyntheticFaces(
+        pixels.astype(np.float32), visible.astype(np.float32), pose, np.asarray(rotation)
+    )
