@@ -1,8 +1,10 @@
-"""The paper's Table 2 and Figure 5 on COFW; with --ablation, also Table 6, which trains two models."""
+"""The paper's Table 2 and Figure 5 on COFW; with --ablation, also Table 6, which trains three models."""
 
+import dataclasses
 import sys
 
 import jfacecascade as jfc
+from jfacecascade.training.recipes import SIFT_SOLVING
 
 import recipes
 import report
@@ -43,18 +45,14 @@ for axis, key, label, papers in zip(
 report.save(axes, "cofw-stages")
 
 if "--ablation" in sys.argv:
-    plain, occlusion = (
-        recipes.cofw_paper(use_visibility=use, use_fit=False) for use in (False, True)
-    )
-    variants = {
-        "plain": (plain, 7.70),
-        "with occlusion": (occlusion, 6.61),
-        "with all": (model, 6.40),
-    }
-    report.table(
-        ["cascade", "NME", "paper"],
-        [
-            [name, jfc.evaluate(m, test).figures["nme"], papers]
-            for name, (m, papers) in variants.items()
-        ],
-    )
+    solving, rows = dataclasses.replace(SIFT_SOLVING, starts=5, visibility_starts=2), []
+    for name, use_visibility, use_fit, papers in (
+        ("plain", False, False, 7.70),
+        ("with occlusion", True, False, 6.61),
+        ("with all", True, True, 6.40),
+    ):
+        variant = recipes.cofw_paper(
+            solving=solving, use_visibility=use_visibility, use_fit=use_fit
+        )
+        rows.append([name, jfc.evaluate(variant, test).figures["nme"], papers])
+    report.table(["cascade", "NME", "paper"], rows)

@@ -20,6 +20,7 @@ if not (folder := sets.RUNS / "multi-pose").exists():
         box_styles=((-0.09, 0.99),) * 2,
         box_shift=0.045,
         box_scale=0.07,
+        exact_box_share=0,
         occluded_share=0,
     )
     model = train_sift(

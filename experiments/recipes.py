@@ -1,5 +1,8 @@
 """The data and settings that more than one script trains with."""
 
+import numpy as np
+
+from jfacecascade.files.labels import VISIBLE
 from jfacecascade.geometry.layouts import COFW29, IBUG68
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Sampler, Source, mean_shape
@@ -12,13 +15,14 @@ import sets
 PAPER_ENERGY = 0.9
 
 
-def cofw_paper(**ablation):
+def cofw_paper(**options):
     """SIFT and linear stages, on COFW's training images and the occluders cut from them."""
     faces = sets.labels("cofw-train")
     shape_model = build_shape_model(sets.mesh(), COFW29, PAPER_ENERGY)
-    return train_sift(
-        Source(faces), shape_model, sets.occluders(faces, face_masks=False), **ablation
-    )
+    # Most training faces are uncovered and near frontal, so the covered ones count twice.
+    covered = np.flatnonzero((faces.flags != VISIBLE).mean(1) > 0.1)
+    source = Source(faces[np.append(np.arange(len(faces)), covered)])
+    return train_sift(source, shape_model, sets.occluders(faces, face_masks=False), **options)
 
 
 def default_sampler():

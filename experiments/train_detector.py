@@ -46,7 +46,7 @@ sources = [
 ]
 occluders = sets.occluders(sets.split("cofw")[0])
 detector = init_detector(np.random.default_rng(0))
-for seed, steps in enumerate((3_000, 15_000)):
+for seed, steps in enumerate((3_000, 15_000, 4_000)):
     if seed:
         sources[:2] = [
             ([with_lures(detector, s) for s in own], *shares) for own, *shares in sources[:2]
@@ -54,7 +54,7 @@ for seed, steps in enumerate((3_000, 15_000)):
     schedule = Schedule(
         steps,
         64,
-        3e-3,
+        3e-3 if seed < 2 else 1.5e-3,
         chunk_size=64,
         save_every=1000,
         weight_decay=0.02,

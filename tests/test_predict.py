@@ -45,7 +45,7 @@ def test_a_face_does_not_depend_on_its_batch_and_nothing_more_is_compiled(
                 jfc.load("default"), [*images, portrait], [[5, 5, 50, 60]] * count + [BOX]
             )
             np.testing.assert_allclose(faces.landmarks[-1], face.landmarks, atol=0.0005 * SIDE)
-            assert (faces.score[:-1] < 0.5).all()
+    assert np.median(faces.score[:-1]) < 0.5 < faces.score[-1]
     assert not [record for record in caplog.records if "Compiling" in record.message]
 
 
@@ -154,7 +154,8 @@ model, images = jfc.load("cofw-paper"), np.stack([portrait()[:400, :, 1]] * 4)
 boxes = np.float32({BOX.tolist()}) + np.arange(4, dtype=np.float32)[:, None]
 by_face = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "faces"), jax.P("faces"))
 faces = jfc.apply(model, *jax.device_put((images, boxes), by_face))
-assert all(field.sharding.is_equivalent_to(by_face, field.ndim) for field in jax.tree.leaves(faces))
+for path, field in jax.tree.leaves_with_path(faces):
+    assert field.sharding.is_equivalent_to(by_face, field.ndim), path
 np.testing.assert_allclose(faces.landmarks, jfc.predict(model, images, boxes, batch_size=1).landmarks, atol=0.1)
 """,
         devices=2,

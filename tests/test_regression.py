@@ -51,4 +51,4 @@ def test_constant_inputs_and_unlabelled_points_map_to_nothing(rng):
     )
     targets = np.tile(2 * inputs[:, :1, None] + 1, (1, 2, 2))
     maps = streamed(inputs, targets, np.tile([True, False], (300, 1)), np.ones(300))
-    np.testing.assert_allclose(maps[..., 0], [[2, 0], [0, 0], [1, 0]], atol=0.01)
+    np.testing.assert_allclose(maps[..., 0], [[2 / (1 + RIDGE), 0], [0, 0], [1, 0]], atol=0.01)

@@ -1,9 +1,12 @@
 """Checkpoints: `model.json` describes a pytree, and orbax holds its arrays under `arrays/`."""
 
+import contextlib
 import dataclasses
 import json
+import logging
 import os
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +95,8 @@ def save(model: Any, folder: str | Path, *, half_precision: bool = False) -> Non
     description = {"format_version": FORMAT_VERSION, "checksums": _checksums(vectors), "tree": tree}
     with replacing(folder) as draft:
         draft.mkdir()
-        _checkpointer().save(draft / "arrays", vectors)
+        with _checkpointer() as checkpointer:
+            checkpointer.save(draft / "arrays", vectors)
         (draft / DESCRIPTION).write_text(json.dumps(description, separators=(",", ":")), "utf-8")
 
 
@@ -159,7 +163,8 @@ def load(
         as_numpy = {
             name: ocp.RestoreArgs(restore_type=np.ndarray) for name in description["checksums"]
         }
-        vectors = _checkpointer().restore(folder.resolve() / "arrays", restore_args=as_numpy)
+        with _checkpointer() as checkpointer:
+            vectors = checkpointer.restore(folder.resolve() / "arrays", restore_args=as_numpy)
         if _checksums(vectors) != description["checksums"]:
             raise ValueError("its arrays do not match their checksums")
         model = decode(description["tree"])
@@ -174,10 +179,15 @@ def _checksums(vectors: dict[str, np.ndarray]) -> dict[str, int]:
     return {name: zlib.crc32(vector.tobytes()) for name, vector in vectors.items()}
 
 
-def _checkpointer() -> ocp.Checkpointer:
+@contextlib.contextmanager
+def _checkpointer() -> Iterator[ocp.Checkpointer]:
     # Each process reads and writes for itself, so none waits for the others.
     me = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
-    return ocp.Checkpointer(
-        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
-    )
+    # Orbax logs through absl, which configures the root logger if it finds no handler there.
+    logging.root.addHandler(placeholder := logging.NullHandler())
+    try:
+        handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+        yield ocp.Checkpointer(handler, multiprocessing_options=alone)
+    finally:
+        logging.root.removeHandler(placeholder)

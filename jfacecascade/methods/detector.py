@@ -16,7 +16,7 @@ from jfacecascade.pytree import Struct
 STRIDE = 8  # pixels per output cell
 SMALLEST_FACE, LARGEST_FACE = 18, 52  # the box sides that the network answers to, at each level
 TYPICAL_FACE = 30.0
-THRESHOLD = 0.5  # the confidence that a detection needs by itself
+THRESHOLD = 0.7  # the confidence that a detection needs by itself
 SAME_FACE = 0.45  # boxes that share more than this part of the smaller one are merged
 
 

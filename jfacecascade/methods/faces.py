@@ -5,6 +5,7 @@ from typing import Any
 import chex
 import jax
 import jax.numpy as jnp
+from jax.experimental.shard_alike import shard_alike
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from jfacecascade.geometry.crops import crop_face
@@ -95,4 +96,5 @@ def apply(
         images, (len(boxes), None, None) if images.ndim == 3 else (len(boxes), None, None, 3)
     )
     faces = jax.vmap(analyse_face, (None, 0, 0))(model, images, boxes)
-    return faces.replace(image_index=faces.image_index + jnp.arange(len(boxes), dtype=jnp.int32))
+    index, _ = shard_alike(jnp.arange(len(boxes), dtype=jnp.int32), faces.scale)
+    return faces.replace(image_index=index)

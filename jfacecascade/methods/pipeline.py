@@ -1,6 +1,7 @@
 """Frames to boxes to crops to faces, as one pure function."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -12,15 +13,19 @@ from jfacecascade.methods.cascade import Model
 from jfacecascade.methods.detector import THRESHOLD, Detector, find_faces
 from jfacecascade.methods.faces import Faces, analyse_face
 
-CANDIDATE = 0.35  # the confidence from which the cascade's score is asked
-MIN_SCORE, SURE = 0.5, 0.8
+CANDIDATE = 0.35  # the confidence from which a detection is put to the cascade
+# The cascade's score counts for this much beside the confidence, and their log odds must sum to
+# EVIDENCE. Both were chosen on validation scenes.
+SCORE_WEIGHT, EVIDENCE = 0.35, 0.92
 
 
 def is_face(confidence: Array | np.ndarray, score: Array | None) -> Array | np.ndarray:
     """Whether to keep a detection, given the cascade's score for it if the model has one."""
     if score is None:
         return confidence > THRESHOLD
-    return (confidence > SURE) | ((confidence > CANDIDATE) & (score > MIN_SCORE))
+    # In products of odds, which need no logarithm and so suit NumPy and JAX arrays alike.
+    against = (1 - confidence) * (1 - score) ** SCORE_WEIGHT * math.exp(EVIDENCE)
+    return confidence * score**SCORE_WEIGHT >= against
 
 
 @functools.partial(jax.jit, static_argnames="max_faces")
@@ -35,7 +40,7 @@ def detect_and_apply(
         faces = jax.vmap(analyse_face, (None, None, 0))(model, grey, found.box)
         return faces.replace(
             image_index=faces.image_index + index,
-            valid=faces.valid & is_face(found.confidence, faces.score),
+            valid=faces.valid & found.valid & is_face(found.confidence, faces.score),
         )
 
     frames = jnp.asarray(frames)

@@ -57,6 +57,13 @@ def _unit_length(values: Float[Array, "D N"], floor: float) -> Float[Array, "D N
     return values * lax.rsqrt(jnp.sum(values**2, -1, keepdims=True) + floor)
 
 
+def _smoothed(picture: Float[Array, "V V"]) -> Float[Array, "V-1 V-1"]:
+    """Means of overlapping 2 × 2 blocks: the blur before the gradients, which keeps the middle in place."""
+    return fenced(
+        lambda: (picture[:-1, :-1] + picture[1:, :-1] + picture[:-1, 1:] + picture[1:, 1:]) / 4
+    )
+
+
 class SiftDescriptor(Descriptor):
     """SIFT at two scales at each landmark of the upright face, with the current shape as the context."""
 
@@ -75,7 +82,8 @@ class SiftDescriptor(Descriptor):
             sample_view(crop, frame, self.view_side, resolution),
             frame.from_pixels(state.landmarks),
         )
-        both = [sift(fine, places * resolution), sift(halve(fine), places * resolution / 2)]
+        coarse = _smoothed(halve(fine))
+        both = [sift(_smoothed(fine), places * resolution), sift(coarse, places * resolution / 2)]
         # The square root (RootSIFT) keeps one strong edge from ruling the regression.
         local = jnp.matmul(
             jnp.sqrt(jnp.concatenate(both, 1) + 1e-3), self.projection, precision="highest"

@@ -29,6 +29,7 @@ class Augmentation:
     box_styles: tuple[tuple[float, float], ...] = ((0.03, 0.98), (-0.14, 0.98))
     box_shift: float = 0.065  # of the box side
     box_scale: float = 0.11
+    exact_box_share: float = 0.0  # these instead get the box around the points, barely jittered
     occluded_share: float = 0.45
     degraded_share: float = 0.3  # blurred, down to the detail of a 28 px face
     cut_share: float = 0.08  # by the edge of the image
@@ -103,6 +104,11 @@ def augment_face(
     down, scale = np.array([blend, 1 - blend]) @ settings.box_styles
     jitter += rotation_2d(roll) @ (0, down)
     box_side = side * scale * math.exp(rng.normal(0, settings.box_scale))
+    if settings.exact_box_share and rng.random() < settings.exact_box_share:
+        jitter, box_side = (
+            rng.normal(0, 0.012, 2),
+            zoom * math.sqrt(size.prod()) * rng.normal(1, 0.02),
+        )
     corner = (SAMPLE_SIDE - 1) / 2 + side * jitter - box_side / 2
     return Sample(pixels, np.array([*corner, box_side, box_side]), side, points, flags, covered)
 

@@ -98,7 +98,14 @@ def sample_window(
     if on_face and rng.random() < 0.12:  # the image ends at the face, or cuts it
         np.rot90(pixels, int(rng.integers(4)))[: int(WINDOW * rng.uniform(0.15, 0.35))] = 0
 
-    faces = np.column_stack([centres @ linear.T + shift, sizes * zoom, scene.sure])
+    sure_here = scene.sure
+    if not on_face and rng.random() < 0.3:
+        sure_here = np.zeros_like(scene.sure)
+        # A whole image is this small at the top of its pyramid, and must not pass for a face.
+        for turns, depth in enumerate(rng.integers(0, int(0.37 * WINDOW), 4)):
+            np.rot90(pixels, turns)[:depth] = 0
+
+    faces = np.column_stack([centres @ linear.T + shift, sizes * zoom, sure_here])
     faces = faces[
         np.argsort(np.abs(faces[:, :2] - WINDOW / 2).max(1) - 1e3 * (faces[:, 3] > 12))[:MOST_FACES]
     ]

@@ -21,7 +21,7 @@ from jfacecascade.training.batches import Batch, Sampler
 from jfacecascade.workflows.parallel import map_in_order
 
 CHUNK, BLOCK = 32, 1024  # samples per compiled call, and per addition to the moments
-SIFT_CELLS = (0.06, 0.045, 0.036, 0.032)  # per stage, in face units
+SIFT_CELLS = (0.075, 0.05, 0.04, 0.033)  # per stage, in face units
 
 
 @dataclasses.dataclass(frozen=True)

@@ -28,18 +28,19 @@ from jfacecascade.workflows.evaluation import Evaluation, evaluate, predict_labe
 
 # Linear stages cannot absorb the variety that learned ones can.
 SIFT_AUGMENTATION = Augmentation(
-    roll=6,
+    roll=7,
     wide_roll_share=0,
-    stretch=0.04,
-    box_styles=((0.0, 0.85), (-0.14, 1.04)),
-    box_shift=0.02,
-    box_scale=0.045,
-    occluded_share=0.4,
+    stretch=0.05,
+    box_styles=((-0.08, 1.04), (-0.18, 1.12)),
+    box_shift=0.05,
+    box_scale=0.07,
+    exact_box_share=0.55,
+    occluded_share=0.25,
     degraded_share=0.1,
     cut_share=0.03,
 )
 SIFT_SOLVING = Solving(
-    starts=20, visibility_starts=8, ridge=0.3, visibility_ridge=0.2, start_noise=0.3
+    starts=16, visibility_starts=8, ridge=0.35, visibility_ridge=0.7, start_noise=0.3
 )
 GUIDED_AUGMENTATION = Augmentation(occluded_share=0.25, degraded_share=0.15)
 GUIDED_SOLVING = Solving(starts=8, visibility_starts=4, ridge=0.5, visibility_ridge=2.0)
@@ -121,7 +122,7 @@ def train(
     Args:
         out: where to save the checkpoint.
         descriptor: "learned" builds on the `default` model; "sift" is the paper's method.
-        starts: random starts per face; by default 8, or 20 with SIFT.
+        starts: random starts per face; by default 8, or 16 with SIFT.
     """
     if descriptor not in ("learned", "sift"):
         raise InputError('the descriptor must be "learned" or "sift"')
