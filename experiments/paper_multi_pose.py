@@ -6,7 +6,7 @@ import jfacecascade as jfc
 from jfacecascade.geometry.layouts import INNER51
 from jfacecascade.training.batches import Source
 from jfacecascade.training.head_mesh import build_shape_model
-from jfacecascade.training.recipes import SIFT_AUGMENTATION, SIFT_SOLVING, train_sift
+from jfacecascade.training.recipes import SIFT_AUGMENTATION, SIFT_SOLVING, train_linear
 
 import by_yaw
 import recipes
@@ -23,7 +23,7 @@ if not (folder := sets.RUNS / "multi-pose").exists():
         exact_box_share=0,
         occluded_share=0,
     )
-    model = train_sift(
+    model = train_linear(
         Source(faces.with_points(INNER51), outlines=faces.points),
         build_shape_model(sets.mesh(), INNER51, recipes.PAPER_ENERGY),
         augmentation=augmentation,

@@ -10,10 +10,12 @@ task, job = sys.argv[1], np.load(sys.argv[2])
 boxes = job["boxes"]
 images = [job[f"image{index}"] for index in range(len(boxes))]
 
-if task == "mediapipe":
+if task.startswith("mediapipe"):
     import mediapipe
 
-    mesh = mediapipe.solutions.face_mesh.FaceMesh(static_image_mode=True, max_num_faces=1)
+    mesh = mediapipe.solutions.face_mesh.FaceMesh(
+        static_image_mode=task == "mediapipe", max_num_faces=1
+    )
 
     def run(image, box):
         return mesh.process(image).multi_face_landmarks
@@ -33,6 +35,8 @@ else:
     detector = dlib.get_frontal_face_detector()
 
     def run(image, box):
+        if task == "dlib-frames":  # small frames are doubled, since it finds no face under 80 px
+            return [predictor(image, found) for found in detector(image, int(len(image) < 200))]
         if task == "dlib-detect":
             return [predictor(image, found) for found in detector(image)]
         return predictor(
@@ -40,8 +44,11 @@ else:
         )
 
     def read(shapes, image, box):
-        if task == "dlib":
-            return np.array([(point.x, point.y) for point in shapes.parts()])
+        if task == "dlib-frames" and not shapes:
+            return np.full((68, 2), np.nan)
+        if task != "dlib-detect":
+            parts = (shapes if task == "dlib" else shapes[0]).parts()
+            return np.array([(point.x, point.y) for point in parts])
         found = [
             np.array([s.rect.left(), s.rect.top(), s.rect.width(), s.rect.height()]) for s in shapes
         ]

@@ -21,7 +21,7 @@ import sets
 
 def run(task, images, boxes, repeats=1):
     """The peer's answers, and its seconds per image. It runs on the cores that this process may use."""
-    python = os.environ["MEDIAPIPE_PYTHON" if task == "mediapipe" else "DLIB_PYTHON"]
+    python = os.environ["MEDIAPIPE_PYTHON" if task.startswith("mediapipe") else "DLIB_PYTHON"]
     with tempfile.TemporaryDirectory() as folder:
         job, answer = Path(folder, "job.npz"), Path(folder, "answer.npz")
         np.savez(
@@ -76,6 +76,12 @@ def mesh_points(labels):
     return run("mediapipe", windows, labels.boxes)[0] + corners[:, None]
 
 
+def nearest_mesh_points():
+    train = sets.labels("300w-train")[::12]
+    distances = np.linalg.norm(mesh_points(train)[:, None] - train.points[:, :, None], axis=-1)
+    return np.nanmedian(distances, 0).argmin(1)
+
+
 def errors(points, labels, normaliser):
     """NME over the faces for which the peer gave an answer."""
     answered = np.isfinite(points).all((1, 2))
@@ -87,10 +93,7 @@ if __name__ == "__main__":
     train = sets.labels("merl-rav-train")[::40]
     rules = [(down, scale) for down in (0.05, 0.12) for scale in (0.9, 1.0)]
     rule = min(rules, key=lambda rule: errors(dlib_points(train, *rule), train, "box")[0].mean())
-    train = sets.labels("300w-train")[::12]
-    nearest = np.nanmedian(
-        np.linalg.norm(mesh_points(train)[:, None] - train.points[:, :, None], axis=-1), 0
-    ).argmin(1)
+    nearest = nearest_mesh_points()
     rows = []
     for name, labels, normaliser in (
         ("300-W full", sets.full_300w(), "eyes"),

@@ -20,8 +20,8 @@ def percent(share):
     return f"{100 * share:.1f}%"
 
 
-def panels(count):
-    return Figure((4.2 * count, 3.3), layout="constrained").subplots(1, count, squeeze=False)[0]
+def panels(count, rows=1, size=(4.2, 3.3)):
+    return Figure((size[0] * count, size[1] * rows), layout="constrained").subplots(rows, count)
 
 
 def save(axes, name):

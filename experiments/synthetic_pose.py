@@ -1,6 +1,6 @@
 """The paper's Figure 4: rotation error with and without visibility weights, on made-up heads.
 
-The heads vary in more ways than the fitted model can, since they keep 99% of the mesh's energy.
+The heads have all the mesh's 100 identity modes, and expressions; the fitted models have far fewer.
 """
 
 import jax
@@ -17,7 +17,7 @@ import report
 import sets
 
 faces = synthetic_faces(
-    build_shape_model(sets.mesh(), IBUG68, 0.99), np.random.default_rng(0), 3000
+    build_shape_model(sets.mesh(), IBUG68, identity_modes=100), np.random.default_rng(0), 3000
 )
 fit = jax.jit(jax.vmap(jfc.fit_pose_shape, (None, 0, 0)))
 yaw, rows = np.abs(faces.pose[:, 1]), []

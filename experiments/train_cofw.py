@@ -4,12 +4,12 @@ import jfacecascade as jfc
 from jfacecascade.training.batches import Source
 from jfacecascade.training.learned import calibrate_error
 from jfacecascade.training.recipes import train_guided
-from jfacecascade.workflows.evaluation import predict_labelled
+from jfacecascade.workflows.labelled import predict_labelled
 
 import sets
 
 guide, (train, held_out) = jfc.load("default"), sets.split("cofw")
-train, found, _ = predict_labelled(guide, sets.with_tight_boxes(train))
+train, found = predict_labelled(guide, sets.with_tight_boxes(train))
 model = train_guided(guide, Source(train, outlines=found.landmarks), sets.occluders(train))
 validation = jfc.evaluate(model, sets.with_tight_boxes(held_out))
 print("validation:", validation.figures)

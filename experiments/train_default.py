@@ -8,7 +8,7 @@ from jfacecascade.training.descent import Schedule
 from jfacecascade.training.learned import calibrate_error, train_descriptors
 from jfacecascade.training.linear import Solving, solve_stages
 from jfacecascade.training.shape_calibration import calibrate_shape_model
-from jfacecascade.workflows.evaluation import predict_labelled
+from jfacecascade.workflows.labelled import predict_labelled
 
 import recipes
 import report
@@ -34,7 +34,7 @@ def calibrated_head():
         Schedule(6_500, decay_share=1e-6),
         sets.RUNS / "default-state",
     )
-    labels, faces, _ = predict_labelled(
+    labels, faces = predict_labelled(
         model, concatenate([train["300w-lp"], train["300w"][::2], train["merl-rav"][::6]])
     )
     schedule = Schedule(600, 64, 0.03, warm_up=10, chunk_size=64)

@@ -1,4 +1,4 @@
-"""The command line. It parses, calls and prints; JAX is imported only once a command runs."""
+"""The command line. It calls and prints; JAX is imported only once a command runs."""
 
 import argparse
 import contextlib
@@ -6,10 +6,10 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import jfacecascade as jfc
+from jfacecascade.arguments import build_parser
 from jfacecascade.errors import InputError, first_line
 
 DONE, SOME_FAILED, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
@@ -26,80 +26,6 @@ FIGURES = {
     "roll_error": "roll error: {:.2f} degrees",
     "yaw_within_7.5": "yaw within 7.5 degrees: {:.1%}",
 }
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "jfacecascade",
-        description="Facial landmarks, their visibility, head pose, and 3D shape and expression.",
-        epilog="Exit status: 0 all done, 1 some inputs failed, 2 wrong call.",
-    )
-    parser.add_argument("--version", action="version", version=jfc.__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    def command(run: Any, summary: str, *, checkpoint: bool = True) -> argparse.ArgumentParser:
-        own = commands.add_parser(run.__name__, help=summary, description=summary)
-        own.set_defaults(run=run)
-        if checkpoint:
-            own.add_argument(
-                "--checkpoint",
-                default="default",
-                metavar="NAME|DIR",
-                help="default, cofw, cofw-paper, or a folder",
-            )
-        return own
-
-    own = command(demo, "run on a bundled portrait and write the picture")
-    own.add_argument("--out", type=_picture, default=Path("jfacecascade-demo.jpg"), metavar="FILE")
-
-    own = command(predict, "find the faces in images, folders or a COCO file")
-    own.add_argument("inputs", nargs="+", type=Path, metavar="INPUT")
-    own.add_argument(
-        "--out",
-        type=Path,
-        metavar="FILE",
-        help=".jsonl, .csv, or .json for COCO results; else a summary is printed",
-    )
-    own.add_argument(
-        "--draw", type=Path, metavar="DIR", help="write each image with its faces drawn"
-    )
-    own.add_argument(
-        "--resume", action="store_true", help="continue an interrupted run with the same --out"
-    )
-    own.add_argument("--batch-size", type=int, metavar="N", help="faces per compiled call")
-
-    own = command(train, "train a cascade on COCO keypoint files", checkpoint=False)
-    own.add_argument("labels", nargs="+", type=Path, metavar="LABELS")
-    own.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="the checkpoint to write"
-    )
-    own.add_argument(
-        "--descriptor",
-        choices=("learned", "sift"),
-        default="learned",
-        help="build on default's descriptors, or on SIFT alone",
-    )
-    own.add_argument("--starts", type=int, metavar="N", help="random starts per face")
-    own.add_argument("--seed", type=int, default=0)
-
-    own = command(evaluate, "measure a checkpoint against a COCO keypoint file")
-    own.add_argument("labels", type=Path, metavar="LABELS")
-    own.add_argument(
-        "--normaliser",
-        choices=("auto", "eyes", "box"),
-        default="auto",
-        help="what NME is a share of",
-    )
-    own.add_argument(
-        "--plot", type=_picture, metavar="FILE", help="draw the error and precision-recall curves"
-    )
-    return parser
-
-
-def _picture(name: str) -> Path:
-    if Path(name).suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise argparse.ArgumentTypeError(f"{name} must end in .png or .jpg")
-    return Path(name)
 
 
 def demo(options: argparse.Namespace) -> int:
@@ -121,7 +47,13 @@ def predict(options: argparse.Namespace) -> int:
     predictor = Predictor(jfc.load(options.checkpoint), options.batch_size)
     images = faces = failures = 0
     for outcome in predict_files(
-        predictor, options.inputs, options.out, options.draw, options.resume
+        predictor,
+        options.inputs,
+        options.out,
+        options.draw,
+        options.resume,
+        options.camera,
+        options.cube,
     ):
         if isinstance(outcome, InputError):
             _tell(f"error: {outcome}")
@@ -140,8 +72,33 @@ def predict(options: argparse.Namespace) -> int:
     return SOME_FAILED if failures else DONE
 
 
+def track(options: argparse.Namespace) -> int:
+    from jfacecascade.workflows.tracking import track_video
+
+    tracker = jfc.Tracker(
+        jfc.load(options.checkpoint), camera=options.camera, max_faces=options.max_faces
+    )
+    outputs = options.out, options.openface, options.draw, options.plot
+    frames, failures, spans = 0, 0, dict[int, list[float]]()
+    for outcome in track_video(tracker, options.video, *outputs, options.cube, options.fps):
+        if isinstance(outcome, InputError):
+            _tell(f"error: {outcome}")
+            failures += 1
+            continue
+        frames, time = frames + 1, outcome[0].time
+        for number in outcome[1].track.tolist():  # type: ignore[union-attr]
+            count, first, _ = spans.get(number, (0, time, time))
+            spans[number] = [count + 1, first, time]
+    for number, (count, first, last) in spans.items() if not options.out else ():
+        print(
+            f"track {number}: {_counted(int(count), 'frame')}, from {first:.2f} s to {last:.2f} s"
+        )
+    _tell(f"{_counted(len(spans), 'track')} in {_counted(frames, 'frame')}")
+    return SOME_FAILED if failures else DONE
+
+
 def train(options: argparse.Namespace) -> int:
-    settings = {name: getattr(options, name) for name in ("descriptor", "starts", "seed")}
+    settings = {name: getattr(options, name) for name in ("descriptor", "starts", "steps", "seed")}
     training = jfc.train(options.labels, options.out, **settings)
     print(f"wrote {options.out}")
     if training.validation:
@@ -203,13 +160,24 @@ def _tell(message: str, stream: Any = None) -> None:
     )
 
 
-def _start_jax() -> None:
-    """Turn on the compilation cache, where it can be written, and name the devices."""
+def _start_jax(options: argparse.Namespace) -> None:
+    """Join the other processes, turn on the cache where it can be written, and name the devices."""
     import jax
     import platformdirs
 
     from jfacecascade.files import programs
 
+    place = [getattr(options, name, None) for name in ("coordinator", "processes", "process_id")]
+    if place != [None] * 3:
+        if None in place or not 0 <= options.process_id < options.processes:
+            raise InputError("--coordinator, --processes and a --process-id from 0 go together")
+        # Otherwise the coordinator would listen on every interface.
+        jax.distributed.initialize(
+            options.coordinator,
+            options.processes,
+            options.process_id,
+            coordinator_bind_address=options.coordinator,
+        )
     cache = platformdirs.user_cache_path("jfacecascade")
     with contextlib.suppress(OSError):
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -227,8 +195,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Pillow warns of large photos and odd EXIF, which `read_image` judges for itself.
     warnings.filterwarnings("ignore", module="PIL")
     try:
-        _start_jax()
-        return options.run(options)
+        _start_jax(options)
+        commands = demo, predict, track, train, evaluate
+        return next(run for run in commands if run.__name__ == options.command)(options)
     except InputError as error:
         _tell(f"error: {error}")
         return WRONG_CALL
@@ -241,6 +210,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         _tell(
             "interrupted"
-            + ("; add --resume to continue" if options.run is predict and options.out else "")
+            + ("; add --resume to continue" if options.command == "predict" and options.out else "")
         )
         return INTERRUPTED

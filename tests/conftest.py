@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import jfacecascade as jfc
+from jfacecascade import cli
 from jfacecascade.workflows import demo
 
 DATA = Path(os.environ.get("JFC_DATA", Path(__file__).parents[2] / "shared/data"))
@@ -42,14 +43,36 @@ def rng():
     return np.random.default_rng(0)
 
 
-def run_python(code, devices=1):
+def start_python(*arguments, devices=1):
     flags = f"--xla_force_host_platform_device_count={devices}"
     environment = {**os.environ, "XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"}
-    done = subprocess.run(
-        [sys.executable, "-c", code], env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, **pipes)
+
+
+def output_of(process):
+    try:
+        output, errors = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    assert process.returncode == 0, errors
+    return output
+
+
+def run_python(code, devices=1):
+    return output_of(start_python("-c", code, devices=devices))
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path, capsys):
+    """Runs the command line in this process, without its caches, which are global."""
+    monkeypatch.setattr(cli, "_start_jax", lambda options: None)
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: (cli.main(list(map(str, arguments))), *capsys.readouterr())
 
 
 def write_coco(path, files, boxes, keypoints=None, **info):

@@ -18,7 +18,7 @@ def saved(tmp_path, paper):
     return tmp_path / "mödel"
 
 
-@pytest.mark.parametrize("name", ["default", "cofw", "cofw-paper", "detector"])
+@pytest.mark.parametrize("name", ["default", "cofw", "cofw-paper", "multiview", "detector"])
 def test_round_trip_keeps_arrays_and_structure(tmp_path, name):
     model = jfc.load(name)
     jfc.save(model, tmp_path)

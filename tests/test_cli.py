@@ -11,18 +11,9 @@ import pytest
 from PIL import Image
 
 import jfacecascade as jfc
-from jfacecascade import cli
 from jfacecascade.files.results import ResultFile
 
-from conftest import BOX, warped_portraits, write_coco
-
-
-@pytest.fixture
-def command(monkeypatch, tmp_path, capsys):
-    """Runs the command line in this process, without its caches, which are global."""
-    monkeypatch.setattr(cli, "_start_jax", lambda: None)
-    monkeypatch.chdir(tmp_path)
-    return lambda *arguments: (cli.main(list(map(str, arguments))), *capsys.readouterr())
+from conftest import BOX, lines, warped_portraits, write_coco
 
 
 @pytest.fixture
@@ -35,10 +26,6 @@ def photos(tmp_path, portrait):
     ):
         Image.fromarray(image).save(tmp_path / "photos" / name, compress_level=1)
     return tmp_path / "photos"
-
-
-def lines(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 def test_a_folder_with_a_bad_file(command, photos, tmp_path, face):
@@ -101,7 +88,7 @@ def test_an_interrupted_run_keeps_the_old_file_and_resumes(
     (tmp_path / name).write_text("earlier")
 
     def interrupted(self, *arguments):
-        if len(self.done) == 2:
+        if self.count == 2:
             self._records.write(b'{"torn')
             raise KeyboardInterrupt
         write(self, *arguments)

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import jfacecascade as jfc
-from jfacecascade.files.images import images_in
+from jfacecascade.files.images import files_in
 
 from conftest import write_coco
 
@@ -101,7 +101,7 @@ def test_folders_are_walked_in_a_stable_order(tmp_path):
     for name in ("b/z.PNG", "b.jpg", "a.jpeg", "a/c.tif", "._a.jpg", "notes.txt", ".cache/d.jpg"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    assert [path.relative_to(tmp_path).as_posix() for path in images_in(tmp_path)[0]] == [
+    assert [path.relative_to(tmp_path).as_posix() for path in files_in(tmp_path)[0]] == [
         "a.jpeg",
         "b.jpg",
         "a/c.tif",
@@ -119,7 +119,7 @@ def test_coco_round_trip(tmp_path, rng, encoding):
         encoding,
         newline="\r\n",
     )
-    labels = jfc.read_coco(path)
+    labels = jfc.read_labels(path)
     assert labels.paths.tolist() == [tmp_path / "é.jpg", tmp_path / "sub/b.jpg", tmp_path / "é.jpg"]
     assert (labels.layout.name, labels.visibility_labelled.all()) == ("cofw29", True)
     np.testing.assert_allclose(labels.boxes, boxes, rtol=1e-6)
@@ -147,7 +147,7 @@ def test_any_broken_coco_field_reads_or_gets_one_line(tmp_path, rng):
         node[key] = [None, "x", [], {}, [1, 2], -1, 1e300, True, [[1]], {"a": 1}][rng.integers(10)]
         path.write_text(json.dumps(document))
         try:
-            assert len(jfc.read_coco(path)) <= 2
+            assert len(jfc.read_labels(path)) <= 2
         except jfc.InputError as error:
             assert str(error).startswith(f"{path}: ")
             assert "\n" not in str(error)

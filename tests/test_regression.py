@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from jfacecascade.parts.regression import add_samples, solve
+from jfacecascade.parts.regression import add_samples, no_samples, solve
 from jfacecascade.parts.sift import sift
 
 RIDGE = 0.01  # far weaker than in training, which makes it harder for float32
@@ -21,7 +21,7 @@ def problem(portrait):
 
 
 def streamed(inputs, targets, labelled, weights):
-    moments = None
+    moments = no_samples(inputs[:32], targets.shape[1:])
     for rows in np.split(np.arange(len(inputs)), 3):
         moments = add_samples(moments, inputs[rows], targets[rows], labelled[rows], weights[rows])
     return np.asarray(solve(moments, RIDGE)).reshape(inputs.shape[1], -1, 2)

@@ -50,7 +50,7 @@ def test_augmented_labels_stay_on_their_pixels(tmp_path, face, rng):
     spot = 255 * np.exp(-((x - face.landmarks[36, 0]) ** 2 + (y - face.landmarks[36, 1]) ** 2) / 60)
     Image.fromarray(spot.astype(np.uint8)).save(tmp_path / "spot.png")
     keypoints = np.column_stack([face.landmarks, np.full(68, 2)])
-    labels = jfc.read_coco(write_coco(tmp_path / "a.json", ["spot.png"], [BOX], [keypoints]))
+    labels = jfc.read_labels(write_coco(tmp_path / "a.json", ["spot.png"], [BOX], [keypoints]))
     batch = Sampler(
         [Source(labels)], Augmentation(occluded_share=0, cut_share=0, degraded_share=0.5)
     ).random_batch(rng, 60)
@@ -64,8 +64,8 @@ def test_augmented_labels_stay_on_their_pixels(tmp_path, face, rng):
 
 
 def test_the_command_trains_sift_with_missing_points(tmp_path, portrait, face, capsys, monkeypatch):
-    monkeypatch.setattr(cli, "_start_jax", lambda: None)
-    labels = jfc.read_coco(
+    monkeypatch.setattr(cli, "_start_jax", lambda options: None)
+    labels = jfc.read_labels(
         warped_portraits(tmp_path, portrait, face.landmarks[[36, 45, 48, 54, 8]], 30)
     )
     keypoints = np.dstack([labels.points, labels.flags])
@@ -100,7 +100,7 @@ def test_a_new_layout_on_the_default_descriptors(tmp_path, portrait, face):
 
 
 def test_optax_lowers_the_error_of_a_new_cascade(tmp_path, portrait, face, default):
-    labels = jfc.read_coco(warped_portraits(tmp_path, portrait, face.landmarks, 4))
+    labels = jfc.read_labels(warped_portraits(tmp_path, portrait, face.landmarks, 4))
     model = init_learned_model(default.layout, default.shape_model, default.mean_shape)
     model = model.replace(stages=model.stages[:2])
     sampler = Sampler([Source(labels, 1, 0.1)], Augmentation(wide_roll_share=0))

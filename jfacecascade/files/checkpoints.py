@@ -20,7 +20,9 @@ from jfacecascade.geometry.layouts import Layout
 from jfacecascade.methods.cascade import Model, Stage
 from jfacecascade.methods.detector import Detector, Layer
 from jfacecascade.methods.guided import GuidedDescriptor
+from jfacecascade.methods.multiview import MultiView
 from jfacecascade.parts.learned import Block, LearnedDescriptor
+from jfacecascade.parts.part_model import PartModel
 from jfacecascade.parts.shape_model import ShapeModel
 from jfacecascade.parts.sift import SiftDescriptor
 
@@ -38,6 +40,8 @@ CLASSES: tuple[type, ...] = (
     GuidedDescriptor,
     Detector,
     Layer,
+    MultiView,
+    PartModel,
 )
 HALF_PRECISION_FROM = 4096  # smaller arrays, the geometry among them, are never rounded
 

@@ -7,19 +7,16 @@ from typing import Any
 import numpy as np
 
 from jfacecascade.errors import InputError, first_line
-from jfacecascade.files.labels import NO_POSITION, Labels
+from jfacecascade.files.labels import NO_POSITION, Labels, label_bytes, layout_with
 from jfacecascade.geometry.layouts import LAYOUTS, Layout
-
-MAX_BYTES = 2 * 2**30
 
 
 def read_coco(path: str | Path) -> Labels:
     """The faces of a COCO file, in the order of its annotations. Crowd regions are left out."""
     path, where = Path(path), ""
+    content = label_bytes(path)
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"is over {MAX_BYTES >> 30} GB; split it")
-        document = json.loads(path.read_bytes())
+        document = json.loads(content)
         if not isinstance(document, dict) or not {"images", "annotations"} <= document.keys():
             raise ValueError('is no COCO file: it needs "images" and "annotations"')
         files = {
@@ -46,7 +43,7 @@ def read_coco(path: str | Path) -> Labels:
         raise InputError(f"{path}: line {error.lineno}: is not valid JSON ({error.msg})") from None
     except KeyError as error:
         raise InputError(f"{path}: {where}the field {error} is missing") from None
-    except (OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{path}: {where}{first_line(error)}") from None
 
     keypoints = np.zeros((len(rows), count, 3), np.float32)
@@ -93,11 +90,4 @@ def _layout(name: str | None, count: int) -> Layout | None:
         raise ValueError(
             f"the layout {name} has {len(LAYOUTS[name])} points, but its faces have {count}"
         )
-    return next(
-        (
-            layout
-            for layout in LAYOUTS.values()
-            if len(layout) == count and name in (None, layout.name)
-        ),
-        None,
-    )
+    return layout_with(count) if name is None or name in LAYOUTS else None

@@ -3,21 +3,25 @@
 import contextlib
 import functools
 import os
+import re
 import threading
+from collections.abc import Collection
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pillow_heif
 from jaxtyping import UInt8
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from jfacecascade.errors import InputError, first_line
 from jfacecascade.files.atomic import replacing
+from jfacecascade.files.cameras import exif_camera
+from jfacecascade.geometry.cameras import Camera
 
 MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
 LARGE = 4_000_000
-SUFFIXES = {
+SUFFIXES: tuple[str, ...] = (
     ".jpg",
     ".jpeg",
     ".jfif",
@@ -27,12 +31,8 @@ SUFFIXES = {
     ".tiff",
     ".bmp",
     ".gif",
-    ".heic",
-    ".heif",
-    ".avif",
-    ".pgm",
-    ".ppm",
-}
+)
+SUFFIXES += (".heic", ".heif", ".avif", ".pgm", ".ppm")
 # Naming the formats keeps Pillow from handing a disguised PostScript file to Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "HEIF", "AVIF", "PPM")
 
@@ -42,6 +42,13 @@ _one_huge_decode = threading.Lock()  # each takes hundreds of megabytes
 
 def read_image(path: str | Path, grey: bool = False) -> UInt8[np.ndarray, "H W *rgb"]:
     """An RGB array, or a grey one, with the EXIF orientation applied. Alpha is ignored."""
+    return read_photo(path, grey)[0]
+
+
+def read_photo(
+    path: str | Path, grey: bool = False
+) -> tuple[UInt8[np.ndarray, "H W *rgb"], Camera]:
+    """`read_image`, and the camera that the EXIF focal length gives, or else the assumed one."""
     _register_heif()
     too_large = InputError(f"{path}: has more than {MAX_PIXELS // 10**6} megapixels; scale it down")
     try:
@@ -55,7 +62,9 @@ def read_image(path: str | Path, grey: bool = False) -> UInt8[np.ndarray, "H W *
                     f"{path}: has floating-point pixels, whose range is unknown; save it in 8 or 16 bits"
                 )
             with _one_huge_decode if pixels > 6 * LARGE else contextlib.nullcontext():
-                return _decode(image, grey, pixels > LARGE)
+                tags = image.getexif().get_ifd(ExifTags.IFD.Exif)
+                array = _decode(image, grey, pixels > LARGE)
+                return array, exif_camera(tags, array.shape[1], array.shape[0])
     except InputError:
         raise
     except Image.DecompressionBombError:
@@ -90,8 +99,26 @@ def write_image(path: Path, image: UInt8[np.ndarray, "H W 3"]) -> None:
         Image.fromarray(image).save(draft, quality=92)
 
 
-def images_in(folder: Path) -> tuple[list[Path], list[InputError]]:
-    """The images below a folder, by name, each folder's own before its subfolders'.
+def by_number(name: str) -> list[int | str]:
+    """A sort key that puts "frame2" before "frame10"."""
+    return [
+        int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d{1,18})", name))
+    ]
+
+
+def image_beside(path: Path) -> Path:
+    """The image named as a label file is, or as it is without a face's number ("photo_2.pts")."""
+    for stem in (path.stem, re.sub(r"_\d+$", "", path.stem)):
+        for suffix in (*SUFFIXES, *map(str.upper, SUFFIXES)):
+            if (image := path.with_name(stem + suffix)).exists():
+                return image
+    raise InputError(f"{path}: has no image of the same name beside it")
+
+
+def files_in(
+    folder: Path, suffixes: Collection[str] = SUFFIXES, recursive: bool = True
+) -> tuple[list[Path], list[InputError]]:
+    """The images (or other files) below a folder, by name, each folder's own before its subfolders'.
 
     Hidden files and folders, such as macOS's "._photo.jpg", are left out, and links to folders
     are not followed. A folder that cannot be listed gives an error.
@@ -99,7 +126,7 @@ def images_in(folder: Path) -> tuple[list[Path], list[InputError]]:
     failures: list[OSError] = []
     paths = []
     for parent, folders, names in os.walk(folder, onerror=failures.append):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        folders[:] = sorted(name for name in folders if recursive and not name.startswith("."))
         shown = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
-        paths += [path for path in shown if path.suffix.lower() in SUFFIXES]
+        paths += [path for path in shown if path.suffix.lower() in suffixes]
     return paths, [InputError(f"{error.filename}: {first_line(error)}") for error in failures]

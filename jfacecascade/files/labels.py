@@ -1,17 +1,19 @@
 """Labelled faces, whatever file they came from."""
 
+import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jfacecascade.errors import InputError
-from jfacecascade.geometry.layouts import Layout
+from jfacecascade.errors import InputError, first_line
+from jfacecascade.geometry.layouts import LAYOUTS, Layout
 
 NO_POSITION, OCCLUDED, VISIBLE = 0, 1, 2
+MAX_BYTES = 2 * 2**30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Labels:
     poses: Float[np.ndarray, "N 3"]  # NaN where an angle is not labelled
     layout: Layout | None
     visibility_labelled: Bool[np.ndarray, "N"]  # where false, flag 2 says nothing about occlusion
+    problems: tuple[InputError, ...] = ()  # with the faces that were left out
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -61,4 +64,96 @@ def concatenate(parts: Sequence[Labels]) -> Labels:
             )
     names = [name for name, value in vars(first).items() if isinstance(value, np.ndarray)]
     arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    return first.replace(**arrays)
+    return first.replace(**arrays, problems=tuple(p for part in parts for p in part.problems))
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelledFace:
+    """What a reader found about one face."""
+
+    path: Path
+    points: Float[np.ndarray, "D 2"]  # D is 0 if it has none
+    flags: Int[np.ndarray, "D"] | None = None  # by default visible, where a point is not NaN
+    box: Float[np.ndarray, "4"] | None = None
+    pose: Float[np.ndarray, "3"] | None = None
+
+
+Entries = Iterator[LabelledFace | InputError]
+
+
+def collect(source: Path, entries: Iterable[LabelledFace | InputError]) -> Labels:
+    """A reader's faces as `Labels`. Those with another number of points than most are left out."""
+    entries = list(entries)
+    counts = collections.Counter(len(e.points) for e in entries if isinstance(e, LabelledFace))
+    count = next((count for count, _ in counts.most_common() if count), 0)
+    faces, problems = [], []
+    for entry in entries:
+        if isinstance(entry, InputError):
+            problems.append(entry)
+        elif len(entry.points) in (0, count):
+            faces.append(entry)
+        else:
+            problems.append(
+                InputError(
+                    f"{entry.path}: has {len(entry.points)} points, but the others have {count}"
+                )
+            )
+    if not faces:
+        raise problems[0] if problems else InputError(f"{source}: holds no labelled faces")
+
+    points, flags = (
+        np.full((len(faces), count, 2), np.nan, np.float32),
+        np.full((len(faces), count), VISIBLE, np.int8),
+    )
+    boxes, poses = (np.full((len(faces), width), np.nan, np.float32) for width in (4, 3))
+    for row, face in enumerate(faces):
+        for rows, value in (
+            (points, face.points),
+            (flags, face.flags),
+            (boxes, face.box),
+            (poses, face.pose),
+        ):
+            if value is not None and len(value):
+                rows[row] = value
+    labelled = (flags != VISIBLE).any()
+    flags[~np.isfinite(points).all(-1)] = NO_POSITION
+    points[flags == NO_POSITION] = np.nan
+    paths = np.array([face.path for face in faces], object)
+    image_ids = np.unique(paths.astype(str), return_inverse=True)[1].astype(object)
+    arrays = paths, image_ids, np.ones(len(faces), object), boxes, points, flags, poses
+    return Labels(
+        source, *arrays, layout_with(count), np.full(len(faces), labelled), tuple(problems)
+    )
+
+
+def layout_with(count: int) -> Layout | None:
+    """The built-in layout with that many points."""
+    return next((layout for layout in LAYOUTS.values() if len(layout) == count), None)
+
+
+def label_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: is over {MAX_BYTES >> 30} GB; split it")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {first_line(error)}") from None
+
+
+def checked_numbers(
+    words: Sequence[str], count: int, path: Path, line: int
+) -> Float[np.ndarray, "N"]:
+    try:
+        values = np.array(words, float)
+    except ValueError as error:
+        hint = (
+            "; use points for decimals and spaces between numbers" if "," in "".join(words) else ""
+        )
+        raise InputError(
+            f"{path}: line {line}: {str(error).split(': ', 1)[-1][:40]} is no number{hint}"
+        ) from None
+    if len(values) != count:
+        raise InputError(f"{path}: line {line}: needs {count} numbers, but has {len(values)}")
+    if not (np.abs(values) < 1e9).all():
+        raise InputError(f"{path}: line {line}: has a number that is not finite, or far too large")
+    return values

@@ -10,12 +10,13 @@ import hashlib
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 
 from jfacecascade.files.atomic import replacing
 
+Result = TypeVar("Result")
 _folder: Path | None = None
 
 
@@ -31,44 +32,35 @@ def _source_digest() -> bytes:
 
 
 def kept_jit(
-    function: Callable[..., dict[str, Any]], static: tuple[str, ...] = ()
-) -> Callable[..., dict[str, Any]]:
-    """`jax.jit` for a function that gives a dictionary of arrays. Keyword arguments are static."""
+    function: Callable[..., Result], static: tuple[str, ...] = ()
+) -> Callable[..., Result]:
+    """`jax.jit`, whose traces the command line keeps. Keyword arguments are static."""
     jitted, lock = jax.jit(function, static_argnames=static), threading.Lock()
 
     @functools.cache
-    def program(
-        tree: Any, shapes: tuple[jax.ShapeDtypeStruct, ...], options: tuple[Any, ...]
-    ) -> Callable:
+    def program(tree: Any, shapes: tuple[Any, ...], options: tuple[Any, ...]) -> Callable:
         assert _folder is not None
-        key = repr(
-            (
-                function.__name__,
-                jax.__version__,
-                jax.default_backend(),
-                jax.config.values["jax_enable_x64"],
-                tree,
-                shapes,
-                options,
-            )
-        )
+        setting = jax.__version__, jax.default_backend(), jax.config.values["jax_enable_x64"]
+        key = repr((function.__name__, setting, tree, shapes, options))
         path = _folder / f"{hashlib.sha256(key.encode() + _source_digest()).hexdigest()}.traced"
         stored = path.read_bytes() if path.exists() else b""
         if stored[:32] != hashlib.sha256(stored[32:]).digest():
             flat = jax.jit(
                 lambda *leaves: function(*jax.tree.unflatten(tree, leaves), **dict(options))
             )
-            traced = jax.export.export(flat)(*shapes).serialize()
+            traced = jax.export.export(flat)(
+                *(jax.ShapeDtypeStruct(*s) for s in shapes)
+            ).serialize()
             stored = hashlib.sha256(traced).digest() + traced
             with contextlib.suppress(OSError), replacing(path) as draft:
                 draft.write_bytes(stored)
         return jax.jit(jax.export.deserialize(bytearray(stored[32:])).call)
 
-    def call(*arguments: Any, **options: Any) -> dict[str, Any]:
+    def call(*arguments: Any, **options: Any) -> Result:
         if _folder is None:
             return jitted(*arguments, **options)
         leaves, tree = jax.tree.flatten(arguments)
-        shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+        shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
         with lock:
             run = program(tree, shapes, tuple(options.items()))
         return run(*leaves)

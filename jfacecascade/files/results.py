@@ -5,7 +5,7 @@ import csv
 import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -14,6 +14,7 @@ import filelock
 import numpy as np
 
 from jfacecascade.errors import InputError, first_line
+from jfacecascade.geometry.cameras import SOURCES
 from jfacecascade.methods.faces import VISIBLE_FROM, Faces
 
 ANGLES = ("pitch", "yaw", "roll")
@@ -26,30 +27,43 @@ DECIMALS = {
     "pose": 3,
     "expression": 3,
     "error": 2,
+    "rotation": 6,
+    "scale": 6,
+    "offset": 3,
+    "landmarks_3d": 2,
+    "identity": 3,
+    "camera_rotation": 6,
+    "camera_translation": 2,
+    "camera_landmarks": 2,
 }
-DECIMALS |= {"rotation": 6, "scale": 6, "offset": 3, "landmarks_3d": 2, "identity": 3}
 
 
 def records(faces: Faces, image: str, first_face: int = 0) -> Iterator[dict[str, Any]]:
     """One image's faces as the lines of a `.jsonl` file."""
-    columns = {name: getattr(faces, name) for name in DECIMALS}
-    columns = {
-        name: np.asarray(v, float).round(DECIMALS[name]).tolist()
-        for name, v in columns.items()
-        if v is not None
-    }
+
+    def listed(values: Any, decimals: int) -> list:
+        return (
+            [None] * len(faces)
+            if values is None
+            else np.asarray(values, float).round(decimals).tolist()
+        )
+
+    columns = {name: listed(getattr(faces, name), decimals) for name, decimals in DECIMALS.items()}
     columns["self_occluded"] = np.asarray(faces.self_occluded).tolist()
+    focal, centre = listed(faces.camera.focal, 3), listed(faces.camera.centre, 3)
     for row in range(len(faces)):
-        record = {
-            name: columns[name][row] if name in columns else None
-            for name in (*DECIMALS, "self_occluded")
-        }
-        record["pose"] = dict(zip(ANGLES, columns["pose"][row], strict=True))
+        record = {name: values[row] for name, values in columns.items()}
+        record["pose"] = dict(zip(ANGLES, record["pose"], strict=True))
         if faces.expression is not None:
             record["expression"] = dict(
-                zip(faces.expression_names, columns["expression"][row], strict=True)
+                zip(faces.expression_names, record["expression"], strict=True)
             )
-        yield {"image": image, "face": first_face + row, **record}
+        camera = {
+            "source": SOURCES[faces.camera.source[row]],
+            "focal": focal[row],
+            "centre": centre[row],
+        }
+        yield {"image": image, "face": first_face + row, **record, "camera": camera}
 
 
 def _csv_row(record: dict[str, Any]) -> dict[str, Any]:
@@ -57,9 +71,17 @@ def _csv_row(record: dict[str, Any]) -> dict[str, Any]:
     image = (
         record["image"] if record["image"].lstrip()[:1] not in "=+-@" else "./" + record["image"]
     )
-    row = {"image": image, "face": record["face"]}
+    row = {"image": image} | {
+        k: record[k] for k in ("frame", "time", "track", "face") if k in record
+    }
     row |= dict(zip(("box_x", "box_y", "box_width", "box_height"), record["box"], strict=True))
     row |= {"score": record["score"], **record["pose"], **(record["expression"] or {})}
+    row |= {"camera_source": record["camera"]["source"], "focal": record["camera"]["focal"][0]}
+    row |= dict(
+        zip(("camera_x", "camera_y", "camera_z"), record["camera_translation"], strict=True)
+    )
+    for index, values in enumerate(record["camera_rotation"]):
+        row |= {f"camera_rotation_{index}{column}": value for column, value in enumerate(values)}
     for field, axes in (("landmarks", "xy"), ("landmarks_3d", "XYZ")):
         for axis, values in zip(axes, zip(*record[field], strict=True), strict=True):
             row |= {f"{axis}_{point}": value for point, value in enumerate(values)}
@@ -79,7 +101,7 @@ def _coco_result(record: dict[str, Any], image_id: Any, category_id: Any) -> dic
             value for (x, y), seen in points for value in (x, y, 2 if seen >= VISIBLE_FROM else 1)
         ],
         "score": 1.0 if record["score"] is None else record["score"],
-    }
+    } | ({"track_id": record["track"]} if "track" in record else {})
 
 
 class ResultFile:
@@ -89,7 +111,7 @@ class ResultFile:
     what is being computed, so that one run is never resumed as another.
     """
 
-    def __init__(self, path: Path, job: str, resume: bool = False) -> None:
+    def __init__(self, path: Path, job: str = "", resume: bool = False) -> None:
         self.format = path.suffix.lower()
         if self.format not in FORMATS:
             raise InputError(
@@ -102,7 +124,10 @@ class ResultFile:
         self.progress = self.path.with_name(self.path.name + ".progress")
         self._resume, self._length = resume, 0
         self._lock = filelock.FileLock(self.path.with_name(self.path.name + ".lock"), timeout=0)
-        self.done: dict[int, int] = {}  # each finished input, with the file's length after it
+        self.done: dict[
+            int, int
+        ] = {}  # each input of the resumed run, with the file's length after it
+        self.count = 0  # of finished inputs
 
     def _read_progress(self) -> None:
         job, *entries = self.progress.read_text().split("\n")[:-1] or [""]
@@ -114,7 +139,7 @@ class ResultFile:
         self.done = {
             number: length for number, length in map(json.loads, entries) if length <= size
         }
-        self._length = max(self.done.values(), default=0)
+        self._length, self.count = max(self.done.values(), default=0), len(self.done)
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
@@ -137,26 +162,33 @@ class ResultFile:
 
     def write(self, number: int, ids: tuple[Any, Any], faces: list[dict[str, Any]]) -> None:
         """Add all the faces of one input, in a single write. `ids` are its COCO image and category."""
+        if self.format == ".csv":
+            self.write_rows(number, map(_csv_row, faces))
+        elif self.format == ".jsonl":
+            self._add(number, "".join(json.dumps(face) + "\n" for face in faces))
+        else:
+            text = ",\n".join(json.dumps(_coco_result(face, *ids)) for face in faces)
+            self._add(number, text and (",\n" if self._length else "[\n") + text)
+
+    def write_rows(self, number: int, rows: Iterable[dict[str, Any]]) -> None:
+        """The same for rows of a CSV file, the first of which gives the header."""
         text = io.StringIO()
-        for face in faces:
+        for row in rows:
             first = self._length + text.tell() == 0
-            if self.format == ".jsonl":
-                text.write(json.dumps(face) + "\n")
-            elif self.format == ".json":
-                text.write(("[\n" if first else ",\n") + json.dumps(_coco_result(face, *ids)))
-            else:
-                row = _csv_row(face)
-                csv.writer(text).writerows([row.keys(), row.values()] if first else [row.values()])
-        self._length += self._records.write(text.getvalue().encode("utf-8", "surrogateescape"))
+            csv.writer(text).writerows([row.keys(), row.values()] if first else [row.values()])
+        self._add(number, text.getvalue())
+
+    def _add(self, number: int, text: str) -> None:
+        self._length += self._records.write(text.encode("utf-8", "surrogateescape"))
         self._records.flush()
         self._entries.write(json.dumps([number, self._length]) + "\n")
-        self.done[number] = self._length
+        self.count += 1
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         with self._open:
-            if kind is not None and self.done:
+            if kind is not None and self.count:
                 return
             if self.format == ".json":
                 self._records.write(b"\n]\n" if self._length else b"[]\n")
@@ -167,7 +199,7 @@ class ResultFile:
             self._records.close()
             self._entries.close()
             # A run that got through no input at all must not wipe out an earlier result.
-            if self.done:
+            if self.count:
                 os.replace(self.partial, self.path)
             self.partial.unlink(missing_ok=True)
             self.progress.unlink()

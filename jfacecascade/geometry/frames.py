@@ -1,8 +1,10 @@
 """Face units: a similarity frame in which a face is about one unit wide."""
 
+import math
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jfacecascade.pytree import Struct
@@ -34,6 +36,12 @@ class Frame(Struct):
 def turn(axis: Float[Array, "2"], vectors: Float[Array, "*batch 2"]) -> Float[Array, "*batch 2"]:
     """Rotate and scale vectors so that (1, 0) becomes `axis`."""
     return vectors[..., :1] * axis + vectors[..., 1:] * (axis[::-1] * jnp.array([-1, 1]))
+
+
+def rotation_2d(degrees: float) -> Float[np.ndarray, "2 2"]:
+    """The matrix that turns pixels clockwise, for use on the host."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    return np.array([[cos, -sin], [sin, cos]])
 
 
 def frame_from_box(box: Float[Array, "4"]) -> Frame:

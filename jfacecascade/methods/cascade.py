@@ -120,7 +120,11 @@ def update_landmarks(stage: Stage, features: Features, state: State) -> State:
         UPDATE_UNIT * change.reshape(-1, 2)
     )
     return state.replace(
-        landmarks=landmarks, frame=features.frame, context=features.context, views=features.views
+        landmarks=landmarks,
+        frame=features.frame,
+        context=features.context,
+        views=features.views,
+        memory=features.memory,
     )
 
 
@@ -153,22 +157,23 @@ def run_stages(
     model: Model,
     image: Image,
     box: Float[ArrayLike, "4"],
-    init: State | None = None,
+    init: State | Frame | None = None,
     tolerance: float = 0.0,
 ) -> tuple[list[State], Assessment | None]:
     """`run_cascade`, giving the state at the start and after every stage, and the assessment."""
-    state = init_state(model, box)
+    if isinstance(init, State) and model.stages[0].descriptor.whole_face:
+        init = upright_frame(init)
+    if isinstance(init, State):
+        state = init.replace(box=jnp.asarray(box, float), memory=None)
+    else:
+        state = init_state(model, box, init)
     crop = crop_face(image, state.box)
-    if init is not None and model.stages[0].descriptor.whole_face:
-        state = init_state(model, box, upright_frame(init))
-    elif init is not None:
-        state = init.replace(box=state.box)
     states, assessment, moving = [state], None, jnp.array(True)
     for stage in model.stages:
         after, _, assessment = run_stage(model, stage, crop, state)
         if tolerance:
             # A mask stops the face, since a loop of variable length has no reverse-mode gradient.
-            held = state.replace(context=after.context, views=after.views)
+            held = state.replace(context=after.context, views=after.views, memory=after.memory)
             after = jax.tree.map(lambda new, old, go=moving: jnp.where(go, new, old), after, held)
             moved = jnp.mean(jnp.sum((after.landmarks - state.landmarks) ** 2, -1))
             moving &= moved > (tolerance * after.frame.size) ** 2

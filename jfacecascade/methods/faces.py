@@ -8,11 +8,17 @@ import jax.numpy as jnp
 from jax.experimental.shard_alike import shard_alike
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
+from jfacecascade.geometry.cameras import Camera, assumed_camera
 from jfacecascade.geometry.crops import crop_face
-from jfacecascade.methods.cascade import Image, Model, run_stages
-from jfacecascade.parts.shape_model import GRAZING, facing
+from jfacecascade.geometry.frames import Frame
+from jfacecascade.methods.cascade import Assessment, Image, Model, run_stages
+from jfacecascade.methods.multiview import MultiView, run_multiview
+from jfacecascade.parts.features import State
+from jfacecascade.parts.perspective_fit import fit_perspective
+from jfacecascade.parts.shape_model import GRAZING, ShapeModel, facing
 from jfacecascade.pytree import Struct, static
 
+AnyModel = Model | MultiView
 VISIBLE_FROM = 0.5  # where a yes or no is needed
 
 
@@ -20,9 +26,7 @@ class Faces(Struct):
     """Everything found about F faces. A field that the checkpoint lacks is None."""
 
     image_index: Int[Array, "F"]
-    valid: Bool[
-        Array, "F"
-    ]  # false for an unusable box or an empty slot; ignore the rest of that row
+    valid: Bool[Array, "F"]  # false for an unusable box or an empty slot; ignore such rows
     box: Float[Array, "F 4"]  # x, y, width, height
     score: Float[Array, "F"] | None  # the probability that this is a face, and well fitted
     landmarks: Float[Array, "F D 2"]
@@ -36,9 +40,17 @@ class Faces(Struct):
     landmarks_3d: Float[Array, "F D 3"]  # in the head's own frame, in millimetres
     identity: Float[Array, "F I"]  # in standard deviations
     expression: Float[Array, "F E"] | None  # from 0 to 1, in the order of `expression_names`
-    camera_rotation: Float[Array, "F 3 3"] | None = None
-    camera_translation: Float[Array, "F 3"] | None = None
+    camera_rotation: Float[Array, "F 3 3"]  # from the head's own frame to the camera's
+    camera_translation: Float[Array, "F 3"]  # in millimetres
+    camera: Camera
+    track: Int[Array, "F"] | None = None  # the face's number in a video
     expression_names: tuple[str, ...] = static(default=())
+
+    @property
+    def camera_landmarks(self) -> Float[Array, "F D 3"]:
+        """The 3D landmarks in the camera's frame."""
+        turned = self.camera_rotation[..., None, :, :] * self.landmarks_3d[..., None, :]
+        return turned.sum(-1) + self.camera_translation[..., None, :]
 
     def __len__(self) -> int:
         return len(self.valid)
@@ -48,24 +60,43 @@ class Faces(Struct):
         return jax.tree.map(lambda field: field[faces], self)
 
 
-def analyse_face(model: Model, image: Image, box: Float[Array, "4"]) -> Faces:
-    """One face's row of `Faces`."""
-    valid = jnp.isfinite(box).all() & (box[2:] > 0).all()
-    usable = jnp.where(valid, box, 1.0)
-    crop = crop_face(image, usable)
-    states, assessment = run_stages(model, crop, usable)
-    state, shape_model = states[-1], model.shape_model
+def observe(
+    model: AnyModel,
+    image: Image,
+    box: Float[Array, "4"],
+    camera: Camera,
+    frame: Frame | None = None,
+) -> tuple[State, Assessment | None]:
+    """Any checkpoint's answer for a box. A cascade starts in `frame` if there is one."""
+    if isinstance(model, MultiView):
+        return run_multiview(model, image, box, camera), None
+    states, assessment = run_stages(model, image, box, frame)
+    return states[-1], assessment
+
+
+def face_from(
+    shape_model: ShapeModel,
+    state: State,
+    assessment: Assessment | None,
+    camera: Camera,
+    image_size: Float[Array, "2"],
+    hold: Bool[Array, "K"] | bool = False,
+) -> Faces:
+    """One face's row of `Faces`, with its perspective fit, which leaves the `hold` coefficients."""
     fit, landmarks = state.fit, state.landmarks
-    inside = ((landmarks >= -0.5) & (landmarks <= crop.image_size - 0.5)).all(-1)
+    # An assumed field of view says nothing about the shape, so then only the pose is fitted again.
+    hold = jnp.broadcast_to(~camera.known | hold, fit.coefficients.shape)
+    head = fit_perspective(shape_model, camera, landmarks, state.visibility, fit, 1, hold)
+    inside = ((landmarks >= -0.5) & (landmarks <= image_size - 0.5)).all(-1)
     by_head = (
         assessment.self_occlusion > 0 if assessment else facing(shape_model, fit.rotation) < GRAZING
     )
-    identity, expression = jnp.split(fit.coefficients, [shape_model.identity_count])
+    identity, expression = jnp.split(head.coefficients, [shape_model.identity_count])
     return Faces(
         image_index=jnp.zeros((), jnp.int32),
-        valid=valid & jnp.isfinite(landmarks).all(),
-        box=box,
-        score=jax.nn.sigmoid(assessment.score) * valid if assessment else None,
+        valid=jnp.isfinite(landmarks).all(),
+        box=state.box,
+        score=jax.nn.sigmoid(assessment.score) if assessment else None,
         landmarks=landmarks,
         visibility=state.visibility * inside,
         self_occluded=by_head & (state.visibility < VISIBLE_FROM),
@@ -74,27 +105,56 @@ def analyse_face(model: Model, image: Image, box: Float[Array, "4"]) -> Faces:
         rotation=fit.rotation,
         scale=fit.scale,
         offset=fit.offset,
-        landmarks_3d=fit.landmarks_3d,
+        landmarks_3d=head.landmarks_3d,
         identity=identity,
         expression=expression if shape_model.expression_names else None,
+        camera_rotation=head.rotation,
+        camera_translation=head.translation,
+        camera=jax.tree.map(jnp.asarray, camera),
         expression_names=shape_model.expression_names,
     )
 
 
+def analyse_face(
+    model: AnyModel, image: Image, box: Float[Array, "4"], camera: Camera | None = None
+) -> Faces:
+    """One face's row of `Faces`."""
+    valid = jnp.isfinite(box).all() & (box[2:] > 0).all()
+    usable = jnp.where(valid, box, 1.0)
+    crop = crop_face(image, usable)
+    camera = assumed_camera(crop.image_size) if camera is None else camera
+    state, assessment = observe(model, crop, usable, camera)
+    face = face_from(model.shape_model, state, assessment, camera, crop.image_size)
+    score = None if face.score is None else face.score * valid
+    return face.replace(valid=face.valid & valid, box=box, score=score)
+
+
 @jax.jit
 def apply(
-    model: Model, images: Real[ArrayLike, "N H W *rgb"], boxes: Float[ArrayLike, "N 4"]
+    model: AnyModel,
+    images: Real[ArrayLike, "N H W *rgb"],
+    boxes: Float[ArrayLike, "N 4"],
+    camera: Camera | None = None,
 ) -> Faces:
     """The face in one box of each image, computed on the device with no wait for the host.
 
-    Images are uint8 or float 0-255. The result keeps their sharding. An empty or NaN box gives
-    `valid` false and does not affect the other faces.
+    Images are uint8 or float 0-255, all from one `camera`. The result keeps their sharding. An
+    empty or NaN box gives `valid` false and does not affect the other faces.
     """
     images, boxes = jnp.asarray(images), jnp.asarray(boxes, float)
     chex.assert_shape(boxes, (None, 4))
     chex.assert_shape(
         images, (len(boxes), None, None) if images.ndim == 3 else (len(boxes), None, None, 3)
     )
-    faces = jax.vmap(analyse_face, (None, 0, 0))(model, images, boxes)
-    index, _ = shard_alike(jnp.arange(len(boxes), dtype=jnp.int32), faces.scale)
-    return faces.replace(image_index=index)
+    faces = jax.vmap(analyse_face, (None, 0, 0, None))(model, images, boxes, camera)
+    # These depend on no image, so they would not be sharded as the images are.
+    index, camera = jax.tree.map(
+        lambda field: _sharded_like(faces.scale, field),
+        (jnp.arange(len(boxes), dtype=jnp.int32), faces.camera),
+    )
+    return faces.replace(image_index=index, camera=camera)
+
+
+def _sharded_like(rows: Float[Array, "F"], field: Array) -> Array:
+    spread = jnp.broadcast_to(rows.reshape(-1, *[1] * (field.ndim - 1)), field.shape)
+    return shard_alike(field, spread)[0]

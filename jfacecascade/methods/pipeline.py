@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Real
 
+from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.crops import to_grey
-from jfacecascade.methods.cascade import Model
 from jfacecascade.methods.detector import THRESHOLD, Detector, find_faces
-from jfacecascade.methods.faces import Faces, analyse_face
+from jfacecascade.methods.faces import AnyModel, Faces, analyse_face
 
 CANDIDATE = 0.35  # the confidence from which a detection is put to the cascade
 # The cascade's score counts for this much beside the confidence, and their log odds must sum to
@@ -30,14 +30,18 @@ def is_face(confidence: Array | np.ndarray, score: Array | None) -> Array | np.n
 
 @functools.partial(jax.jit, static_argnames="max_faces")
 def detect_and_apply(
-    detector: Detector, model: Model, frames: Real[ArrayLike, "N H W *rgb"], max_faces: int = 4
+    detector: Detector,
+    model: AnyModel,
+    frames: Real[ArrayLike, "N H W *rgb"],
+    max_faces: int = 4,
+    camera: Camera | None = None,
 ) -> Faces:
     """N × `max_faces` rows, frame after frame; `valid` marks those that hold a face. Stays on the device."""
 
     def one_frame(index: Array, frame: Array) -> Faces:
         grey = to_grey(frame)
         found = find_faces(detector, grey, max_faces, CANDIDATE)
-        faces = jax.vmap(analyse_face, (None, None, 0))(model, grey, found.box)
+        faces = jax.vmap(analyse_face, (None, None, 0, None))(model, grey, found.box, camera)
         return faces.replace(
             image_index=faces.image_index + index,
             valid=faces.valid & found.valid & is_face(found.confidence, faces.score),

@@ -21,7 +21,8 @@ class State(Struct):
     visibility: Float[Array, "D"]
     fit: Fit
     context: Float[Array, "G"]  # the last stage's `Features.context`
-    views: tuple[Float[Array, "_ _"], ...] = ()  # and its `Features.views`
+    views: tuple[Float[Array, "_ _"], ...] = ()  # its `Features.views`
+    memory: Float[Array, "D _"] | None = None  # and its `Features.memory`
 
 
 class Features(Struct):
@@ -30,9 +31,9 @@ class Features(Struct):
     local: Float[Array, "D K"]
     context: Float[Array, "G"]
     frame: Frame  # the landmarks' update is in these units
-    views: tuple[
-        Float[Array, "_ _"], ...
-    ] = ()  # pictures of the frame that the next stage may reuse
+    # What the next stage may reuse: pictures of the frame, and any values per landmark.
+    views: tuple[Float[Array, "_ _"], ...] = ()
+    memory: Float[Array, "D _"] | None = None
 
 
 class Descriptor(Struct):
@@ -47,8 +48,13 @@ class Descriptor(Struct):
         raise NotImplementedError
 
 
+def head_frame(
+    landmarks: Float[Array, "D 2"], rotation: Float[Array, "3 3"], scale: Float[Array, ""]
+) -> Frame:
+    """The frame in which a head is centred, upright and of standard size."""
+    up, centre = rotation[:2, 1], (landmarks.min(0) + landmarks.max(0)) / 2
+    return Frame(centre, scale * FACE_UNIT_MM * unit(up[::-1] + jnp.array([1e-6, 0.0])))
+
+
 def upright_frame(state: State) -> Frame:
-    """The frame in which the estimated head is centred, upright and of standard size."""
-    up = state.fit.rotation[:2, 1]
-    centre = (state.landmarks.min(0) + state.landmarks.max(0)) / 2
-    return Frame(centre, state.fit.scale * FACE_UNIT_MM * unit(up[::-1] + jnp.array([1e-6, 0.0])))
+    return head_frame(state.landmarks, state.fit.rotation, state.fit.scale)

@@ -13,7 +13,7 @@ from jfacecascade.parts.features import Descriptor, Features, State, upright_fra
 from jfacecascade.parts.shape_fit import project
 from jfacecascade.pytree import Struct, static
 
-GRID = 6  # a whole-face descriptor takes GRID × GRID patches
+GRID = 8  # a whole-face descriptor takes GRID × GRID patches
 HINTS = 5  # per token: its place (2), its visibility, and its distance from the 3D fit (2)
 
 
@@ -23,11 +23,13 @@ class Block(Struct):
     mix: Float[Array, "T T"]
     widen: Float[Array, "C H"]
     bias: Float[Array, "T H"]
-    narrow: Float[Array, "H C"]
+    narrow: Float[Array, "H/2 C"]
 
     def __call__(self, tokens: Float[Array, "T C"]) -> Float[Array, "T C"]:
         tokens = tokens + _dot(self.mix, tokens)
-        return tokens + _dot(jax.nn.relu(_dot(tokens, self.widen) + self.bias), self.narrow)
+        normalised = tokens * lax.rsqrt(jnp.mean(tokens**2, -1, keepdims=True) + 1e-3)
+        gate, value = jnp.split(_dot(normalised, self.widen) + self.bias, 2, -1)
+        return tokens + _dot(jax.nn.relu(gate) * value, self.narrow)
 
 
 class LearnedDescriptor(Descriptor):
@@ -36,6 +38,7 @@ class LearnedDescriptor(Descriptor):
     embed: tuple[Float[Array, "_ H"], ...]  # one matrix per patch scale
     embed_hints: Float[Array, "_ H"]
     embed_bias: Float[Array, "T H"]
+    embed_gain: Float[Array, "T H"]
     narrow: Float[Array, "H C"]
     blocks: tuple[Block, ...]
     specialise: Float[Array, "T C K"]  # each token's own last layer
@@ -44,9 +47,8 @@ class LearnedDescriptor(Descriptor):
     patches: tuple[tuple[int, int], ...] = static()  # halvings of the view, and the patch's side
     view: tuple[int, float] = static()  # its side, and its pixels per face unit
     on_grid: bool = static(default=False)
-    turn_upright: bool = static(
-        default=False
-    )  # take a new frame and view; else keep the last stage's
+    # Whether to take a new frame and view, or to keep the last stage's.
+    turn_upright: bool = static(default=False)
     feedback: bool = static(default=True)  # whether the fit and the visibility are inputs
 
     @property
@@ -57,7 +59,7 @@ class LearnedDescriptor(Descriptor):
         frame = upright_frame(state) if self.turn_upright else state.frame
         side, resolution = self.view
         if self.on_grid:
-            ticks = np.linspace(-0.57, 0.57, GRID)
+            ticks = np.linspace(-0.55, 0.55, GRID)
             places = jnp.asarray(np.stack(np.meshgrid(ticks, ticks), -1).reshape(-1, 2), float)
             hints = jnp.zeros((len(places), HINTS))
         else:
@@ -82,7 +84,9 @@ class LearnedDescriptor(Descriptor):
         light = jnp.concatenate(lighting, 1)
         hidden = hidden + _dot(jnp.concatenate([hints, light - light.mean(0)], 1), self.embed_hints)
 
-        tokens = _dot(jax.nn.relu(hidden), self.narrow)
+        tokens = _dot(jax.nn.relu(hidden) * (1 + 3 * self.embed_gain), self.narrow)
+        if state.memory is not None:
+            tokens = tokens + 0.7 * state.memory
         for block in self.blocks:
             tokens = block(tokens)
         local = jnp.einsum("tc,tck->tk", tokens, self.specialise, precision="highest")
@@ -93,6 +97,7 @@ class LearnedDescriptor(Descriptor):
             context,
             frame,
             tuple(pyramid),
+            None if self.on_grid else tokens,
         )
 
 
@@ -107,10 +112,10 @@ def init_learned_descriptor(
     context_in: int,
     patches: tuple[tuple[int, int], ...],
     *,
-    hidden: int = 64,
+    hidden: int = 96,
     channels: int = 48,
     blocks: int = 1,
-    local: int = 12,
+    local: int = 8,
     context: int = 128,
     **options: Any,
 ) -> LearnedDescriptor:
@@ -126,13 +131,14 @@ def init_learned_descriptor(
         tuple(normal(size**2, hidden, 0.7) for _, size in patches),
         normal(HINTS + 2 * len(patches), hidden, 0.5),
         zeros(tokens, hidden),
+        zeros(tokens, hidden),
         normal(hidden, channels),
         tuple(
             Block(
                 zeros(tokens, tokens),
                 normal(channels, hidden),
                 zeros(tokens, hidden),
-                normal(hidden, channels, 0.5),
+                normal(hidden // 2, channels, 0.5),
             )
             for _ in range(blocks)
         ),

@@ -19,9 +19,8 @@ class Moments(Struct):
     centre: Float[Array, "F"]
     gram: Float[Array, "F F"]
     cross: Float[Array, "F D T"]
-    missing: dict[
-        int, Float[Array, "F F"]
-    ]  # per point, the part of `gram` that it has no label for
+    # Per point, the part of `gram` that it has no label for.
+    missing: dict[int, Float[Array, "F F"]]
 
 
 @jax.jit
@@ -29,31 +28,31 @@ def _products(left: Float[Array, "N A"], right: Float[Array, "N *B"]) -> Float[A
     return jnp.tensordot(left, right, (0, 0), precision="highest")
 
 
+def no_samples(typical: Float[np.ndarray, "N F"], target_shape: tuple[int, ...]) -> Moments:
+    """Moments of nothing, centred on some typical inputs."""
+    width = typical.shape[1]
+    centre = jnp.append(typical[:, :-1].mean(0), 0)
+    return Moments(centre, jnp.zeros((width, width)), jnp.zeros((width, *target_shape)), {})
+
+
 def add_samples(
-    moments: Moments | None,
+    moments: Moments,
     inputs: Float[np.ndarray, "N F"],
     targets: Float[np.ndarray, "N D T"],
     labelled: Bool[np.ndarray, "N D"],
     weights: Float[np.ndarray, "N"],
 ) -> Moments:
     """Add weighted samples. The last input must be the constant 1. `labelled` is the paper's C."""
-    centre = (
-        np.append(inputs[:, :-1].mean(0), np.float32(0))
-        if moments is None
-        else np.asarray(moments.centre)
-    )
     roots = np.sqrt(weights, dtype=np.float32)
-    rows = (inputs - centre) * roots[:, None]
+    rows = (inputs - np.asarray(moments.centre)) * roots[:, None]
     gram = _products(rows, rows)
     cross = _products(rows, np.where(labelled[..., None], targets, 0) * roots[:, None, None])
-    missing = {} if moments is None else dict(moments.missing)
+    missing = dict(moments.missing)
     for point in np.flatnonzero(~labelled.all(0)).tolist():
         absent = rows[~labelled[:, point]]
         absent = np.pad(absent, [(0, -len(absent) % ROW_BLOCK), (0, 0)])
         missing[point] = missing.get(point, 0) + _products(absent, absent)
-    if moments is not None:
-        gram, cross = moments.gram + gram, moments.cross + cross
-    return Moments(jnp.asarray(centre), gram, cross, missing)
+    return Moments(moments.centre, moments.gram + gram, moments.cross + cross, missing)
 
 
 @jax.jit

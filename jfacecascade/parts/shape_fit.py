@@ -6,7 +6,7 @@ import chex
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_factor, cho_solve
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jfacecascade.geometry.fusion import fenced
 from jfacecascade.geometry.rotations import (
@@ -66,6 +66,7 @@ def fit_pose_shape(
     weights: Float[ArrayLike, "D"] | None = None,
     init: Fit | None = None,
     rounds: int | None = None,
+    hold: Bool[Array, "K"] | None = None,
 ) -> Fit:
     """Fit rotation, scale, offset and deformation to one face's landmarks, from any source.
 
@@ -78,22 +79,16 @@ def fit_pose_shape(
         weights: how far to trust each point, such as its visibility. NaN points get none.
         init: an earlier fit to continue from.
         rounds: by default 8, or 1 when continuing, as the cascade does after each stage.
+        hold: the coefficients that keep `init`'s values.
 
     Example:
         fit = jfc.fit_pose_shape(jfc.load("default").shape_model, dlib_points)
         pitch, yaw, roll = fit.pose
     """
-    points = jnp.asarray(landmarks, float)
-    trust = jnp.ones(len(points)) if weights is None else jnp.asarray(weights, float)
-    chex.assert_shape(points, (len(model.mean), 2))
-    chex.assert_shape(trust, (len(model.mean),))
-    known = jnp.isfinite(points).all(-1)
-    centre = jnp.where(known[:, None], points, 0).sum(0) / jnp.maximum(known.sum(), 1)
-    points = jnp.where(known[:, None], points, centre)
-    trust = jnp.where(known, trust, 0) * model.precision
+    points, trust = trusted_points(model, landmarks, weights)
 
     def one_round(_: int, fit: Fit) -> Fit:
-        return _shape_step(model, points, trust, _pose_step(points, trust, fit))
+        return _shape_step(model, points, trust, _pose_step(points, trust, fit), hold)
 
     start = frontal_fit(model, points) if init is None else init
     return lax.fori_loop(
@@ -103,6 +98,19 @@ def fit_pose_shape(
         start,
         unroll=init is not None and rounds is None,
     )
+
+
+def trusted_points(
+    model: ShapeModel, landmarks: Float[ArrayLike, "D 2"], weights: Float[ArrayLike, "D"] | None
+) -> tuple[Float[Array, "D 2"], Float[Array, "D"]]:
+    """The landmarks with none NaN, and each one's weight times its precision."""
+    points = jnp.asarray(landmarks, float)
+    trust = jnp.ones(len(points)) if weights is None else jnp.asarray(weights, float)
+    chex.assert_shape(points, (len(model.mean), 2))
+    chex.assert_shape(trust, (len(model.mean),))
+    known = jnp.isfinite(points).all(-1)
+    centre = jnp.where(known[:, None], points, 0).sum(0) / jnp.maximum(known.sum(), 1)
+    return jnp.where(known[:, None], points, centre), jnp.where(known, trust, 0) * model.precision
 
 
 def _residuals(
@@ -135,7 +143,11 @@ def _pose_step(points: Float[Array, "D 2"], trust: Float[Array, "D"], fit: Fit) 
 
 
 def _shape_step(
-    model: ShapeModel, points: Float[Array, "D 2"], trust: Float[Array, "D"], fit: Fit
+    model: ShapeModel,
+    points: Float[Array, "D 2"],
+    trust: Float[Array, "D"],
+    fit: Fit,
+    hold: Array | None,
 ) -> Fit:
     errors, turned = _residuals(points, fit)
     x, y, z = turned.T
@@ -148,7 +160,7 @@ def _shape_step(
     )
     jacobian = jnp.concatenate([by_pose, by_shape]).reshape(-1, errors.size)
     step, coefficients = gauss_newton_step(
-        model, fit.coefficients, jacobian, errors.T.ravel(), jnp.tile(trust, 2)
+        model, fit.coefficients, jacobian, errors.T.ravel(), jnp.tile(trust, 2), hold
     )
     rotation = compose(rotation_from_step(step[:3]), fit.rotation)
     return Fit(
@@ -166,17 +178,19 @@ def gauss_newton_step(
     jacobian: Float[Array, "6+K M"],
     errors: Float[Array, "M"],
     trust: Float[Array, "M"],
+    hold: Bool[Array, "K"] | None = None,
 ) -> tuple[Float[Array, "6"], Float[Array, "K"]]:
     """The step in six pose parameters, and the new coefficients under the model's prior and bounds."""
     rows = jnp.concatenate([jacobian, errors[None]])
     products = fenced(lambda: jnp.matmul(rows * trust, rows.T, precision="highest"))[:-1]
     pull = products[:, -1] - jnp.pad(model.stiffness * coefficients, (6, 0))
     pressed = ((coefficients <= 0) & (pull[6:] < 0)) | ((coefficients >= 1) & (pull[6:] > 0))
-    stiffness = jnp.where(model.is_expression & pressed, 1e8, model.stiffness)
+    held = (model.is_expression & pressed) | (False if hold is None else hold)
+    stiffness = jnp.where(held, 1e8, model.stiffness)
     # Damping keeps the system positive definite in float32, however few points are trusted.
     damping = 1e-5 * jnp.diagonal(products) + 1e-3
     normal = products[:, :-1] + jnp.diag(jnp.pad(stiffness, (6, 0)) + damping)
     step = cho_solve(cho_factor(normal, lower=True), pull)
     moved = coefficients + step[6:]
-    bounded = jnp.where(pressed, coefficients, jnp.clip(moved, 0, 1))
-    return step[:6], jnp.where(model.is_expression, bounded, moved)
+    bounded = jnp.where(model.is_expression, jnp.clip(moved, 0, 1), moved)
+    return step[:6], jnp.where(held, coefficients, bounded)

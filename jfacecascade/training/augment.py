@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
 from jfacecascade.files.labels import NO_POSITION, VISIBLE
-from jfacecascade.training.occluders import Occluders, occlude, rotation_2d
+from jfacecascade.geometry.frames import rotation_2d
+from jfacecascade.training.occluders import Occluders, filling, occlude, paste
 
 SAMPLE_SIDE = 160
 BOX_PER_EXTENT = 1.05  # a typical detector's box side, over the longer side of the points' extent
@@ -25,6 +26,7 @@ class Augmentation:
     roll: float = 14.0  # degrees
     wide_roll_share: float = 0.2  # these get any roll up to 55°
     stretch: float = 0.05
+    keystone: float = 0.06  # the change in scale from one side of the face to the other
     # Boxes lie between two styles, each a downward shift and a scale: tight, and a detector's.
     box_styles: tuple[tuple[float, float], ...] = ((0.03, 0.98), (-0.14, 0.98))
     box_shift: float = 0.065  # of the box side
@@ -75,14 +77,15 @@ def augment_face(
     centre, size = extent(outline @ linear.T)
     side = rng.uniform(82, 100)
     zoom = side / (BOX_PER_EXTENT * size.max())
-    shift = (SAMPLE_SIDE - 1) / 2 - zoom * centre
     outside = ((points < -0.5) | (points > np.array(grey.shape[::-1]) - 0.5)).any(1)
-    points = points @ (zoom * linear).T + shift
-
-    matrix, shape = np.column_stack([zoom * linear, shift]), (SAMPLE_SIDE, SAMPLE_SIDE)
+    middle, tilt = (SAMPLE_SIDE - 1) / 2, rng.normal(0, settings.keystone / side, 2)
+    depth = np.append(tilt @ linear, -tilt @ centre) * zoom + (0, 0, 1)
+    matrix = np.vstack([np.column_stack([zoom * linear, -zoom * centre]) + middle * depth, depth])
+    points = points @ matrix[:, :2].T + matrix[:, 2]
+    points, shape = points[:, :2] / points[:, 2:], (SAMPLE_SIDE, SAMPLE_SIDE)
     # Tight photos are mostly mirrored at their edges, or the black rim would give the face away.
     rim = cv2.BORDER_CONSTANT if outside.any() or rng.random() < 0.35 else cv2.BORDER_REFLECT
-    pixels = cv2.warpAffine(grey, matrix, shape, borderMode=rim)
+    pixels = cv2.warpPerspective(grey, matrix, shape, borderMode=rim)
     cover = np.zeros_like(pixels)
     if rng.random() < settings.occluded_share:
         placed = points[np.isfinite(points[:, 0])]
@@ -91,8 +94,8 @@ def augment_face(
         )
     pixels = relight(rng, pixels, side, settings.degraded_share)
     if rng.random() < settings.cut_share:
-        turns, depth = int(rng.integers(4)), int(SAMPLE_SIDE / 2 - side * rng.uniform(0.15, 0.6))
-        np.rot90(pixels, turns)[:depth], np.rot90(cover, turns)[:depth] = 0, 255
+        turns, cut = int(rng.integers(4)), int(SAMPLE_SIDE / 2 - side * rng.uniform(0.15, 0.6))
+        np.rot90(pixels, turns)[:cut], np.rot90(cover, turns)[:cut] = 0, 255
     columns, rows = (
         np.clip(np.where(flags[:, None] == NO_POSITION, 0, points) + 0.5, 0, SAMPLE_SIDE - 1)
         .astype(int)
@@ -109,23 +112,38 @@ def augment_face(
             rng.normal(0, 0.012, 2),
             zoom * math.sqrt(size.prod()) * rng.normal(1, 0.02),
         )
-    corner = (SAMPLE_SIDE - 1) / 2 + side * jitter - box_side / 2
+    corner = middle + side * jitter - box_side / 2
     return Sample(pixels, np.array([*corner, box_side, box_side]), side, points, flags, covered)
 
 
 def augment_background(
-    rng: np.random.Generator, grey: UInt8[np.ndarray, "H W"], points: Float[np.ndarray, "D 2"]
+    rng: np.random.Generator,
+    occluders: Occluders,
+    grey: UInt8[np.ndarray, "H W"],
+    points: Float[np.ndarray, "D 2"],
 ) -> Sample:
-    """A sample without a face: a box well off the labelled one, or around a small part of it."""
+    """A sample without a face: a box well off the labelled one, around a small part of it, or on it fully covered."""
     face, size = extent(points)
-    while True:
+    centre, side = face + rng.normal(0, 0.06 * size), size.max() * rng.uniform(0.9, 1.25)
+    covered = rng.random() < 0.25
+    while (
+        not covered and side > 0.35 * size.max() and np.abs(centre - face).max() < 0.6 * size.max()
+    ):
         centre = rng.uniform(0, grey.shape[::-1])
-        side = size.max() * math.exp(rng.uniform(-1.8, 0.2))
-        if side < 0.35 * size.max() or np.abs(centre - face).max() > 0.65 * size.max():
-            break
-    linear = 96 / side * rotation_2d(rng.uniform(-180, 180))
+        side = size.max() * math.exp(rng.uniform(-1.6, 0.3))
+    linear = 96 / side * rotation_2d(rng.normal(0, 12) if covered else rng.uniform(-180, 180))
     matrix = np.column_stack([linear, SAMPLE_SIDE / 2 - linear @ centre])
-    pixels = relight(rng, cv2.warpAffine(grey, matrix, (SAMPLE_SIDE, SAMPLE_SIDE)), 96, 0.1)
+    rim = cv2.BORDER_CONSTANT if covered or rng.random() < 0.6 else cv2.BORDER_REPLICATE
+    pixels = cv2.warpAffine(grey, matrix, (SAMPLE_SIDE, SAMPLE_SIDE), borderMode=rim)
+    if covered:
+        # A small piece, upside down, since the textures are photos of faces.
+        cover = filling(rng, occluders.textures or [grey], 70)[::-1]
+        sprite, axes = np.dstack([cover, 0 * cover + 255]), np.diag(rng.uniform(90, 170, 2))
+        paste(pixels, 0 * pixels, sprite, np.full(2, SAMPLE_SIDE / 2), axes, 1.0)
+    elif rng.random() < 0.4:
+        middle = np.full(2, SAMPLE_SIDE / 2)
+        occlude(rng, occluders, pixels, middle[None], middle, 110, 0)
+    pixels = relight(rng, pixels, 96, 0.3)
     box = np.array([SAMPLE_SIDE / 2 - 48] * 2 + [96] * 2)
     return Sample(
         pixels, box, 96, points * np.nan, np.full(len(points), VISIBLE), np.zeros(len(points), bool)

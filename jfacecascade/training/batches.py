@@ -131,7 +131,7 @@ class Sampler:
                     outline,
                 )
             else:
-                sample = augment_background(rng, grey, placed)
+                sample = augment_background(rng, self.settings.occluders, grey, placed)
             pixels[row], boxes[row], sides[row] = sample.pixels, sample.box, sample.side
             own = np.s_[row, : len(placed)]
             points[own] = sample.points

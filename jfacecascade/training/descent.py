@@ -1,6 +1,7 @@
 """The optax loop behind every learned model: seeded, spread over devices, and resumable."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,8 +15,10 @@ from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.files.checkpoints import load, save
+from jfacecascade.workflows.sharding import mesh_of, own_share
 
 Weights = TypeVar("Weights")
+PART = 8  # samples made from one seed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,12 +76,12 @@ def descend(
 ) -> Weights:
     """Minimise a mean loss over batches. A run that is killed continues from `resume_from` exactly.
 
-    Every process makes the same batch from the seed and the step, and each device takes its part.
+    A batch is made in parts, each from its own seed, so it is the same however many share the work.
     """
-    mesh = jax.sharding.Mesh(np.array(jax.devices()), ("faces",))
+    mesh = mesh_of(jax.devices())
     everywhere = jax.NamedSharding(mesh, jax.P())
     chunks = max(schedule.batch_size // (schedule.chunk_size * mesh.size), 1)
-    if schedule.batch_size % (chunks * mesh.size):
+    if schedule.batch_size % math.lcm(chunks * mesh.size, PART * jax.process_count()):
         raise InputError(
             f"the batch size {schedule.batch_size} does not divide among {mesh.size} devices"
         )
@@ -126,12 +129,16 @@ def descend(
         disable=None,
     )
     for step in progress:
-        batch = make_batch(np.random.default_rng([schedule.seed, step]), schedule.batch_size)
-        batch = jax.tree.map(lambda part: part.reshape(chunks, -1, *part.shape[1:]), batch)
-        jax.block_until_ready(carry)  # the next batch is made meanwhile, but no more than that
-        carry, value = step_once(
-            carry, jax.device_put(batch, jax.NamedSharding(mesh, jax.P(None, "faces")))
+        parts = [
+            make_batch(np.random.default_rng([schedule.seed, step, part]), PART)
+            for part in own_share(range(schedule.batch_size // PART))
+        ]
+        batch = jax.tree.map(
+            lambda *fields: np.concatenate(fields).reshape(chunks, -1, *fields[0].shape[1:]), *parts
         )
+        jax.block_until_ready(carry)  # the next batch is made meanwhile, but no more than that
+        by_sample = jax.NamedSharding(mesh, jax.P(None, "faces"))
+        carry, value = step_once(carry, jax.make_array_from_process_local_data(by_sample, batch))
         if (step + 1) % schedule.save_every == 0 or step + 1 == schedule.steps:
             progress.set_postfix(loss=float(value))
             if resume_from and jax.process_index() == 0:

@@ -12,6 +12,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, UInt8
 
+from jfacecascade.geometry.frames import rotation_2d
 from jfacecascade.methods.detector import (
     LARGEST_FACE,
     SMALLEST_FACE,
@@ -23,7 +24,7 @@ from jfacecascade.methods.detector import (
 )
 from jfacecascade.training.augment import relight
 from jfacecascade.training.descent import Schedule, descend, optimiser_for
-from jfacecascade.training.occluders import Occluders, occlude, pick, rotation_2d
+from jfacecascade.training.occluders import Occluders, occlude, pick
 from jfacecascade.workflows.detection import detect_one
 from jfacecascade.workflows.metrics import box_iou
 

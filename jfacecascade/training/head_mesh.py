@@ -28,28 +28,34 @@ EXPRESSION_SPREAD = 0.3
 IDENTITY_MODES = 12
 MESH_PITCH = 2.5  # degrees from the mesh's frontal pose to that of the labelled data sets
 YAW_KNOTS = 13
-POINT_NOISE_MM, OUTLINE_NOISE_MM = 1.5, 5.0
+POINT_NOISE_MM, OUTLINE_NOISE_MM, EYELID_NOISE_MM = 1.5, 5.0, 0.8
+EYELIDS = {"eyeBlink_R": ([37, 38], [41, 40]), "eyeBlink_L": ([43, 44], [47, 46])}  # upper, lower
 
 
 def build_shape_model(
-    mesh: Mapping[str, np.ndarray], layout: Layout, energy: float | None = None
+    mesh: Mapping[str, np.ndarray],
+    layout: Layout,
+    energy: float | None = None,
+    identity_modes: int = IDENTITY_MODES,
 ) -> ShapeModel:
     """Identity modes plus named expressions; or, given `energy`, the paper's single PCA basis.
 
     The paper's basis keeps that share of the variance of identity and expression together.
     """
-    level = (
-        np.asarray(rotation_from_pose(jnp.array([-MESH_PITCH, 0.0, 0.0]))).T * 10
-    )  # and cm to mm
+    level = np.asarray(rotation_from_pose(jnp.array([-MESH_PITCH, 0, 0]))).T * 10  # and cm to mm
     vertices, chosen, places = mesh["neutral"] @ level, mesh["landmarks68"], layout.place_matrix()
-    identity, expression = (
-        places @ mesh[name][:, chosen].astype(float) @ level for name in ("identity", "expression")
-    )
+    identity, expression = (mesh[name][:, chosen] @ level for name in ("identity", "expression"))
+    names = list(mesh["expression_names"])
+    if energy is None:
+        blinks = {name: expression[names.index(name)].copy() for name in EYELIDS}
+        identity, expression = (_without_blinks(part, blinks) for part in (identity, expression))
+        expression[[names.index(name) for name in blinks]] = list(blinks.values())
+    identity, expression = places @ identity.astype(float), places @ expression.astype(float)
     mean = places @ vertices[chosen] + np.array(layout.shifts) - vertices[chosen].mean(0)
     identity = _without_similarity(identity, mean)
     if energy is None:
-        named = expression[[list(mesh["expression_names"]).index(name) for name in EXPRESSIONS]]
-        basis, spread = (part[:IDENTITY_MODES] for part in _principal_modes(identity))
+        named = expression[[names.index(name) for name in EXPRESSIONS]]
+        basis, spread = (part[:identity_modes] for part in _principal_modes(identity))
         basis, spread = (
             np.concatenate([basis, named]),
             np.append(spread, [EXPRESSION_SPREAD] * len(named)),
@@ -61,7 +67,10 @@ def build_shape_model(
 
     normals = places @ _smooth_normals(vertices, mesh["triangles"], chosen)
     outline = np.isin(np.arange(68), IBUG68.group("jaw")) & (np.arange(68) != 8)
-    noise = places @ np.where(outline, OUTLINE_NOISE_MM, POINT_NOISE_MM)
+    eyelid = np.isin(np.arange(68), list(EYELIDS.values()))
+    noise = places @ np.select(
+        [outline, eyelid], [OUTLINE_NOISE_MM, EYELID_NOISE_MM], POINT_NOISE_MM
+    )
     slide = places @ _silhouette_slide(vertices, chosen, outline)
     arrays = (
         mean,
@@ -72,6 +81,17 @@ def build_shape_model(
         noise**-2,
     )
     return ShapeModel(*(jnp.asarray(a, jnp.float32) for a in arrays), () if energy else EXPRESSIONS)  # type: ignore[call-arg, arg-type]
+
+
+def _without_blinks(
+    offsets: Float[np.ndarray, "M 68 3"], blinks: Mapping[str, np.ndarray]
+) -> Float[np.ndarray, "M 68 3"]:
+    """Leave the gap between the eyelids to the blinks alone, so that they measure it."""
+    for name, blink in blinks.items():
+        upper, lower = EYELIDS[name]
+        gaps = (offsets[:, upper, 1] - offsets[:, lower, 1]).mean(1)
+        offsets = offsets - gaps[:, None, None] * blink / (blink[upper, 1] - blink[lower, 1]).mean()
+    return offsets
 
 
 def _without_similarity(

@@ -22,7 +22,7 @@ from jfacecascade.training.descent import Schedule, descend, optimiser_for
 from jfacecascade.workflows.evaluation import Evaluation
 
 UPRIGHT_VIEW = (120, 82.0)
-STAGE_PATCHES = (((1, 8), (2, 8)), ((0, 8), (1, 12)), ((0, 12), (2, 8)))
+STAGE_PATCHES = (((1, 8), (2, 8)), ((0, 8), (1, 8)), ((0, 10), (1, 8)))
 FAILED_FIT = 0.1  # the mean error, in box sides, that the score should flag
 HIDDEN_MATRICES = (".embed[", ".narrow", ".widen", ".mix", ".gather")
 
@@ -50,11 +50,11 @@ def init_learned_model(
             rng,
             GRID**2,
             0,
-            ((1, 10),),
-            blocks=2,
-            local=20,
-            context=192,
-            view=(80, 50.0),
+            ((1, 8), (2, 6)),
+            blocks=3,
+            local=10,
+            context=160,
+            view=(88, 54.0),
             on_grid=True,
         )
     ]
@@ -147,7 +147,9 @@ def sample_loss(
         total += (1.0 if number == len(model.stages) else 0.5) * (50 * error + 1.5 * occlusion)
         # Later stages teach earlier ones through the context and the visibility. Each corrects
         # the positions it is given, so through those it has next to nothing to say.
-        state = lax.stop_gradient(state).replace(context=state.context, visibility=state.visibility)
+        state = lax.stop_gradient(state).replace(
+            context=state.context, memory=state.memory, visibility=state.visibility
+        )
 
     assert assessment is not None
     distances, error = lax.stop_gradient((distances, error))
@@ -161,7 +163,7 @@ def sample_loss(
     return total + 0.3 * (
         spread
         + jnp.mean(hidden * cause)
-        + optax.sigmoid_binary_cross_entropy(assessment.score, good)
+        + 2 * optax.sigmoid_binary_cross_entropy(assessment.score, good)
     )
 
 
@@ -171,14 +173,19 @@ def train_descriptors(
     schedule: Schedule,
     resume_from: Path | None = None,
     report: Callable[[int, Model], None] | None = None,
+    places: Float[np.ndarray, "S P D"] | None = None,
 ) -> Model:
-    """Train or fine-tune a learned model. `report` is shown the model at every save."""
+    """Train or fine-tune a learned model. `report` is shown the model at every save.
+
+    `places` are better weighted sums for the sources' points than their layouts have.
+    """
     assert model.assessment_map is not None
     maps = jnp.asarray(layout_maps(model.layout, sampler))
     foreign = np.array([source.labels.layout != model.layout for source in sampler.sources])
 
     def loss(weights: Learning, batch: Batch) -> Float[Array, ""]:
-        corrections = 0.02 * weights.corrections * foreign[:, None, None]
+        known = 0 if places is None else places - maps
+        corrections = (known + 0.02 * weights.corrections) * foreign[:, None, None]
         each = functools.partial(sample_loss, _with_weights(model, weights))
         return jax.vmap(each)(maps[batch.source], corrections[batch.source], batch).mean()
 

@@ -1,7 +1,9 @@
 """Solving a cascade's linear maps by least squares, stage after stage (eq. 4 and 7)."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,13 +14,14 @@ from tqdm import tqdm
 from jfacecascade.geometry.layouts import Layout
 from jfacecascade.methods import cascade
 from jfacecascade.methods.cascade import UPDATE_UNIT, Model, Stage, zero_maps
-from jfacecascade.parts.features import Features, State
-from jfacecascade.parts.regression import add_samples, solve
+from jfacecascade.parts.features import Descriptor, Features, State
+from jfacecascade.parts.regression import Moments, add_samples, no_samples, solve
 from jfacecascade.parts.shape_fit import Y_UP, fit_pose_shape, frontal_fit, project
 from jfacecascade.parts.shape_model import ShapeModel
 from jfacecascade.parts.sift import SIFT_LENGTH, SiftDescriptor
 from jfacecascade.training.batches import Batch, Sampler
 from jfacecascade.workflows.parallel import map_in_order
+from jfacecascade.workflows.sharding import gathered, over_devices, own_share
 
 CHUNK, BLOCK = 32, 1024  # samples per compiled call, and per addition to the moments
 SIFT_CELLS = (0.075, 0.05, 0.04, 0.033)  # per stage, in face units
@@ -34,39 +37,43 @@ class Solving:
     seed: int = 0
 
 
-def init_sift_model(
+def init_linear_model(
     layout: Layout,
     shape_model: ShapeModel,
     mean_shape: Float[np.ndarray, "D 2"],
-    sampler: Sampler,
-    components: int = 64,
-    use_visibility: bool = True,
-    use_fit: bool = True,
+    descriptors: Sequence[Descriptor],
+    **ablation: bool,
 ) -> Model:
-    """Four stages whose maps are zero, and whose SIFT is reduced to its principal components."""
-    count = len(layout)
+    """A stage for each descriptor, whose maps are zero."""
     # Starting from the 3D mean's own projection makes the start truly frontal and undeformed.
     start = project(frontal_fit(shape_model, jnp.asarray(mean_shape)))
-    maps = [jnp.asarray(zeros) for zeros in zero_maps(count * (components + 2), shape_model)]
     model = Model((), shape_model, start, None, layout)
-    batch = sampler.random_batch(np.random.default_rng(0), 4 * CHUNK)
-    states = jax.jit(jax.vmap(cascade.init_state, (None, 0)))(model, batch.box)
-    for cell in SIFT_CELLS:
-        whole = SiftDescriptor(jnp.eye(SIFT_LENGTH), cell, upright=use_fit)
-        seen = np.asarray(jax.jit(jax.vmap(whole))(batch.crop, states).local).reshape(
-            -1, SIFT_LENGTH
+    box, image = np.ones(4, np.float32), np.zeros((1, 1), np.uint8)
+    state = jax.eval_shape(cascade.init_state, model, box)
+    for descriptor in descriptors:
+        stage = Stage(descriptor, jnp.zeros(0), jnp.zeros(0), **ablation)
+        features = jax.eval_shape(cascade.describe, stage, image, state)
+        maps = zero_maps(features.local.size + features.context.size, shape_model)
+        stage = stage.replace(
+            visibility_map=jnp.asarray(maps[0]), landmark_map=jnp.asarray(maps[1])
         )
-        axes = np.linalg.eigh(np.cov(seen.T))[1][:, ::-1][:, :components]
-        stage = Stage(
-            whole.replace(projection=jnp.asarray(axes)),
-            maps[0],
-            maps[1],
-            False,
-            use_visibility,
-            use_fit,
-        )
+        state = jax.eval_shape(cascade.update_landmarks, stage, features, state)
         model = model.replace(stages=(*model.stages, stage))
     return model
+
+
+def reduced_sift(
+    model: Model, sampler: Sampler, components: int, upright: bool
+) -> list[SiftDescriptor]:
+    """Each stage's SIFT, reduced to its principal components around the model's starting shape."""
+    batch = sampler.random_batch(np.random.default_rng(0), 4 * CHUNK)
+    states, descriptors = jax.jit(jax.vmap(cascade.init_state, (None, 0)))(model, batch.box), []
+    for cell in SIFT_CELLS:
+        whole = SiftDescriptor(jnp.eye(SIFT_LENGTH), cell, upright)
+        seen = np.asarray(jax.jit(jax.vmap(whole))(batch.crop, states).local)
+        axes = np.linalg.eigh(np.cov(seen.reshape(-1, SIFT_LENGTH).T))[1][:, ::-1]
+        descriptors.append(whole.replace(projection=jnp.asarray(axes[:, :components])))
+    return descriptors
 
 
 def solve_stages(model: Model, sampler: Sampler, settings: Solving) -> Model:
@@ -81,14 +88,9 @@ def solve_stages(model: Model, sampler: Sampler, settings: Solving) -> Model:
     )
     for number in range(len(model.stages)):
         for step, (name, rows, starts, ridge) in enumerate(steps):
-            stage, moments = model.stages[number], None
-            blocks = _blocks(model, number, rows, sampler, settings, starts, step)
-            total = -(-starts * sampler.face_count // BLOCK)
-            for block in tqdm(
-                blocks, f"stage {number + 1} {name}", total, leave=False, disable=None
-            ):
-                moments = add_samples(moments, *block)
-            assert moments is not None
+            stage = model.stages[number]
+            block = functools.partial(_block, model, number, rows, sampler, settings, starts, step)
+            moments = _moments(block, starts * sampler.face_count, f"stage {number + 1} {name}")
             stage = stage.replace(**{name: getattr(stage, name) + solve(moments, ridge)})
             model = model.replace(
                 stages=(*model.stages[:number], stage, *model.stages[number + 1 :])
@@ -96,7 +98,22 @@ def solve_stages(model: Model, sampler: Sampler, settings: Solving) -> Model:
     return model
 
 
-def _blocks(
+def _moments(
+    block: Callable[[int, int], tuple[np.ndarray, ...]], total: int, title: str
+) -> Moments:
+    """The moments of `total` samples, of which each process makes its share."""
+    inputs, targets, *_ = block(0, CHUNK)
+    moments, firsts = no_samples(inputs, targets.shape[1:]), own_share(range(0, total, BLOCK))
+    blocks = map_in_order(lambda first: block(first, min(first + BLOCK, total)), firsts)
+    for rows in tqdm(blocks, title, len(firsts), leave=False, disable=None):
+        moments = add_samples(moments, *rows)
+    gaps = np.unique(np.concatenate(gathered(np.array(list(moments.missing), int)))).tolist()
+    missing = {point: moments.missing.get(point, np.zeros((), np.float32)) for point in gaps}
+    parts = gathered((moments.gram, moments.cross, missing))
+    return Moments(moments.centre, *jax.tree.map(lambda *each: jnp.asarray(sum(each)), *parts))
+
+
+def _block(
     model: Model,
     number: int,
     rows: Callable,
@@ -104,29 +121,26 @@ def _blocks(
     settings: Solving,
     starts: int,
     step: int,
-) -> Iterator[tuple[np.ndarray, ...]]:
-    """Inputs, targets, masks and weights of one stage's regression, a block at a time."""
-    total = -(-starts * sampler.face_count // CHUNK) * CHUNK
-
-    def block(first: int) -> tuple[np.ndarray, ...]:
-        chunks = []
-        for position in range(first, min(first + BLOCK, total), CHUNK):
-            rng = np.random.default_rng([settings.seed, number, step, position])
-            batch = sampler.batch_in_order(rng, position, CHUNK, starts)
-            noise = settings.start_noise * rng.normal(size=(CHUNK, len(model.shape_model.spread)))
-            state = (
-                _random_starts(model, batch.box, noise)
-                if settings.start_noise
-                else _starts(model, batch.box)
-            )
-            for stage in model.stages[:number]:
-                features = _describe(stage, batch.crop, state)
-                state = _advance(model.shape_model, _maps_of(stage), features, state)
-            features = _describe(model.stages[number], batch.crop, state)
-            chunks.append(rows(_maps_of(model.stages[number]), features, state, batch))
-        return tuple(map(np.concatenate, zip(*chunks, strict=True)))
-
-    return map_in_order(block, range(0, total, BLOCK))
+    first: int,
+    end: int,
+) -> tuple[np.ndarray, ...]:
+    """Inputs, targets, masks and weights of some samples of one stage's regression."""
+    chunks = []
+    for position in range(first, end, CHUNK):
+        rng = np.random.default_rng([settings.seed, number, step, position])
+        batch = sampler.batch_in_order(rng, position, CHUNK, starts)
+        noise = settings.start_noise * rng.normal(size=(CHUNK, len(model.shape_model.spread)))
+        state = (
+            _random_starts(model, batch.box, noise)
+            if settings.start_noise
+            else _starts(model, batch.box)
+        )
+        for stage in model.stages[:number]:
+            features = _describe(stage, batch.crop, state)
+            state = _advance(model.shape_model, _maps_of(stage), features, state)
+        features = _describe(model.stages[number], batch.crop, state)
+        chunks.append(rows(_maps_of(model.stages[number]), features, state, batch))
+    return tuple(map(np.concatenate, zip(*chunks, strict=True)))
 
 
 def _maps_of(stage: Stage) -> Stage:
@@ -135,7 +149,19 @@ def _maps_of(stage: Stage) -> Stage:
 
 
 def _over_samples(shared: int, each: int) -> Callable:
-    return lambda function: jax.jit(jax.vmap(function, (None,) * shared + (0,) * each))
+    """Map a function of one sample over a chunk, on as many local devices as divide it."""
+
+    def decorate(function: Callable) -> Callable:
+        mapped = jax.vmap(function, (None,) * shared + (0,) * each)
+
+        def run(*arguments: Any) -> Any:
+            devices = jax.local_devices()
+            count = max(n for n in range(1, len(devices) + 1) if CHUNK % n == 0)
+            return over_devices(mapped, shared, tuple(devices[:count]))(*arguments)
+
+        return run
+
+    return decorate
 
 
 _starts = _over_samples(1, 1)(cascade.init_state)

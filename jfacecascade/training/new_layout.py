@@ -36,11 +36,18 @@ def infer_layout(
             ((first, 1 - float(share[first, second])), (second, float(share[first, second])))
         )
     count = len(places)
+    # Errors are measured against the outer eye corners if the layout has them.
+    misses = np.nanmedian(
+        np.linalg.norm(points[:, None] - guide_points[:, IBUG68.normalising_pair, None], axis=-1)
+        / size,
+        0,
+    )
+    corners = tuple(misses.argmin(1).tolist()) if misses.min(1).max() < 0.025 else ()
     layout = Layout(
         "custom",
         tuple(map(str, range(count))),
         (),
-        (),
+        corners,
         (),
         tuple(places),
         ((0.0, 0.0, 0.0),) * count,

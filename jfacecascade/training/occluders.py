@@ -1,13 +1,14 @@
 """Things to paste over training faces: real cut-outs, face masks and textured shapes."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
+
+from jfacecascade.geometry.frames import rotation_2d
 
 Sprite = UInt8[np.ndarray, "H W 2"]  # grey and alpha
 SIDE = 96  # of a made-up shape
@@ -22,11 +23,6 @@ class Occluders:
 
 def pick(rng: np.random.Generator, items: Any) -> Any:
     return items[rng.integers(len(items))]
-
-
-def rotation_2d(degrees: float) -> Float[np.ndarray, "2 2"]:
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return np.array([[cos, -sin], [sin, cos]])
 
 
 def occlude(
@@ -85,15 +81,17 @@ def cut_out(grey: UInt8[np.ndarray, "H W"], mask: UInt8[np.ndarray, "H W"]) -> l
 
 
 def made_up_shape(rng: np.random.Generator, textures: Sequence[np.ndarray]) -> Sprite:
-    """A blob, slab, or bundle of fingers or strands, filled with a piece of some photo."""
+    """A blob, slab, or bundle of fingers or strands, with some filling."""
     alpha = np.zeros((SIDE, SIDE), np.uint8)
-    kind = rng.integers(4)
+    kind = rng.integers(5)
     if kind == 0:
         axes = rng.integers(16, 46, 2).tolist()
         cv2.ellipse(alpha, (SIDE // 2, SIDE // 2), axes, 0, 0, 360, 255, -1, cv2.LINE_AA)
     elif kind == 1:
         corners = cv2.convexHull(rng.integers(2, SIDE - 2, (rng.integers(4, 9), 2), np.int32))
         cv2.fillConvexPoly(alpha, corners, 255, cv2.LINE_AA)
+    elif kind == 4:
+        alpha[2:-2, rng.integers(2, 60) : -2] = 255
     else:
         count, thickness = (
             (rng.integers(1, 6), rng.integers(7, 15)) if kind == 2 else (rng.integers(8, 40), 1)
@@ -106,12 +104,20 @@ def made_up_shape(rng: np.random.Generator, textures: Sequence[np.ndarray]) -> S
         )
         curves = np.stack([across, 8 + t * rng.uniform(45, 80, (count, 1))], -1).astype(np.int32)
         cv2.polylines(alpha, list(curves), False, 255, int(thickness), cv2.LINE_AA)
-    texture = pick(rng, textures)
-    size = int(min(*texture.shape, rng.integers(12, 128)))
+    return cv2.merge([filling(rng, textures), alpha])
+
+
+def filling(
+    rng: np.random.Generator, textures: Sequence[np.ndarray], largest: int = 128
+) -> UInt8[np.ndarray, "S S"]:
+    """A piece of some photo, or now and then one flat shade or noise."""
+    kind = rng.random()
+    if kind < 0.15:
+        return np.full((SIDE, SIDE), rng.integers(256), np.uint8)
+    texture = rng.integers(0, 256, (SIDE, SIDE), np.uint8) if kind < 0.2 else pick(rng, textures)
+    size = int(min(*texture.shape, rng.integers(12, largest)))
     top, left = (rng.integers(side - size + 1) for side in texture.shape)
-    return cv2.merge(
-        [cv2.resize(texture[top : top + size, left : left + size], (SIDE, SIDE)), alpha]
-    )
+    return cv2.resize(texture[top : top + size, left : left + size], (SIDE, SIDE))
 
 
 def paste(

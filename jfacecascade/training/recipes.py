@@ -1,22 +1,30 @@
 """`train`: from label files to a checkpoint."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+import jax
 import numpy as np
 
 from jfacecascade.errors import InputError
 from jfacecascade.files.checkpoints import check_replaceable, load, save
-from jfacecascade.files.coco import read_coco
+from jfacecascade.files.label_files import read_labels
 from jfacecascade.files.labels import Labels, concatenate
 from jfacecascade.geometry.layouts import Layout
 from jfacecascade.methods.cascade import Model
+from jfacecascade.methods.faces import AnyModel
+from jfacecascade.methods.multiview import MultiView
+from jfacecascade.parts.features import Descriptor
 from jfacecascade.parts.shape_model import ShapeModel
+from jfacecascade.training import multiview
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Sampler, Source, mean_shape
-from jfacecascade.training.linear import Solving, init_sift_model, solve_stages
+from jfacecascade.training.descent import Schedule
+from jfacecascade.training.learned import calibrate_error, train_descriptors
+from jfacecascade.training.linear import Solving, init_linear_model, reduced_sift, solve_stages
 from jfacecascade.training.new_layout import (
     infer_layout,
     init_guided_model,
@@ -24,13 +32,14 @@ from jfacecascade.training.new_layout import (
     placed_shape_model,
 )
 from jfacecascade.training.occluders import Occluders
-from jfacecascade.workflows.evaluation import Evaluation, evaluate, predict_labelled
+from jfacecascade.workflows.evaluation import Evaluation, evaluate
+from jfacecascade.workflows.labelled import predict_labelled
 
 # Linear stages cannot absorb the variety that learned ones can.
 SIFT_AUGMENTATION = Augmentation(
     roll=7,
     wide_roll_share=0,
-    stretch=0.05,
+    keystone=0.03,
     box_styles=((-0.08, 1.04), (-0.18, 1.12)),
     box_shift=0.05,
     box_scale=0.07,
@@ -46,34 +55,36 @@ GUIDED_AUGMENTATION = Augmentation(occluded_share=0.25, degraded_share=0.15)
 GUIDED_SOLVING = Solving(starts=8, visibility_starts=4, ridge=0.5, visibility_ridge=2.0)
 # A point that some faces lack needs a system of its own, so those systems are kept smaller.
 MOST_POINTS, MOST_POINTS_WITH_GAPS = 200, 110
+LBP_STEPS, SIFT_COMPONENTS = 2000, 64
 SIFT_INPUTS, SIFT_INPUTS_WITH_GAPS = 2000, 850
 
 
 @dataclasses.dataclass(frozen=True)
 class Training:
-    model: Model
+    model: AnyModel
     validation: Evaluation | None  # on the images held out; none under 20 images
     problems: Sequence[InputError]  # inputs that were left out
 
 
-def train_sift(
+def train_linear(
     source: Source,
     shape_model: ShapeModel,
     occluders: Occluders = Occluders(),  # noqa: B008
     augmentation: Augmentation = SIFT_AUGMENTATION,
     solving: Solving = SIFT_SOLVING,
+    descriptors: Sequence[Descriptor] = (),
     **ablation: bool,
 ) -> Model:
-    """The paper's method: four stages of SIFT and linear maps."""
+    """The paper's method: linear maps over four stages of SIFT, or over the given descriptors."""
     labels = source.labels
     assert labels.layout is not None
     sampler = Sampler([source], dataclasses.replace(augmentation, occluders=occluders))
-    inputs = SIFT_INPUTS if labels.flags.all() else SIFT_INPUTS_WITH_GAPS
-    components = min(inputs // len(labels.layout), 64)
-    model = init_sift_model(
-        labels.layout, shape_model, mean_shape(source), sampler, components, **ablation
-    )
-    return solve_stages(model, sampler, solving)
+    start = functools.partial(init_linear_model, labels.layout, shape_model, mean_shape(source))
+    if not descriptors:
+        inputs = SIFT_INPUTS if labels.flags.all() else SIFT_INPUTS_WITH_GAPS
+        components = min(inputs // len(labels.layout), SIFT_COMPONENTS)
+        descriptors = reduced_sift(start(()), sampler, components, ablation.get("use_fit", True))
+    return solve_stages(start(descriptors, **ablation), sampler, solving)
 
 
 def train_guided(
@@ -90,6 +101,34 @@ def train_guided(
     )
     settings = dataclasses.replace(GUIDED_AUGMENTATION, occluders=occluders)
     return solve_stages(model, Sampler([source], settings), solving)
+
+
+def fine_tuned(guide: Model, source: Source, steps: int, seed: int) -> Model:
+    """The guide after optax steps on the source's faces, through all its stages."""
+    layout = source.labels.layout
+    assert layout is not None
+    sampler = Sampler([dataclasses.replace(source, background_share=0.05)], Augmentation())
+    schedule = Schedule(steps, 64, 2e-4, 0.0, min(20, steps), 1.0, seed=seed)
+    places = place_points(layout, source.extents, source.labels.points)
+    return train_descriptors(guide, sampler, schedule, places=places[None])
+
+
+def train_multiview(
+    sampler: Sampler,
+    shape_model: ShapeModel,
+    steps: int = LBP_STEPS,
+    seed: int = 0,
+    resume_from: Path | None = None,
+) -> MultiView:
+    """The part model, and then the scoring functions."""
+    layout = sampler.sources[0].labels.layout
+    assert layout is not None
+    model = multiview.init_multiview(layout, shape_model, mean_shape(sampler.sources[0]))
+    schedule = multiview.schedule_of(steps, seed)
+    model = multiview.train_parts(model, sampler, schedule, resume_from and resume_from / "parts")
+    return multiview.train_scorers(
+        model, sampler, schedule, resume_from and resume_from / "scorers"
+    )
 
 
 def _held_out(faces: Labels, seed: int) -> np.ndarray:
@@ -113,25 +152,32 @@ def train(
     labels: str | Path | Labels | Sequence[str | Path | Labels],
     out: str | Path | None = None,
     *,
-    descriptor: Literal["learned", "sift"] = "learned",
+    descriptor: Literal["learned", "sift", "lbp"] | Sequence[Descriptor] = "learned",
     starts: int | None = None,
+    steps: int | None = None,
     seed: int = 0,
 ) -> Training:
-    """Train a cascade for the points of some COCO keypoint files, holding a tenth of the images out.
+    """Train a model for the points of some label files, holding a tenth of the images out.
 
     Args:
         out: where to save the checkpoint.
-        descriptor: "learned" builds on the `default` model; "sift" is the paper's method.
+        descriptor: "learned" builds on the `default` model; "sift" is Wu, Gou and Ji's method,
+            and "lbp" the multi-view method. A list of your own descriptors makes a stage of each.
         starts: random starts per face; by default 8, or 16 with SIFT.
+        steps: of optax. With "learned" they first fine-tune the descriptors (by default none).
     """
-    if descriptor not in ("learned", "sift"):
-        raise InputError('the descriptor must be "learned" or "sift"')
-    if (starts is not None and starts < 1) or seed < 0:
-        raise InputError("starts must be at least 1, and the seed at least 0")
+    own_stages = () if isinstance(descriptor, str) else tuple(descriptor)
+    linear = descriptor == "sift" or bool(own_stages)
+    if not linear and descriptor not in ("learned", "lbp"):
+        raise InputError('the descriptor must be "learned", "sift", "lbp" or a list of your own')
+    if any(count is not None and count < 1 for count in (starts, steps)) or seed < 0:
+        raise InputError("starts and steps must be at least 1, and the seed at least 0")
+    if (steps and linear) or (starts and descriptor == "lbp"):
+        raise InputError('steps are for "learned" and "lbp" alone, and "lbp" takes no starts')
     if out is not None:
         check_replaceable(Path(out))
     files = [labels] if isinstance(labels, str | Path | Labels) else labels
-    faces = concatenate([file if isinstance(file, Labels) else read_coco(file) for file in files])
+    faces = concatenate([file if isinstance(file, Labels) else read_labels(file) for file in files])
     faces = faces[faces.flags.any(1)]
     if not len(faces):
         raise InputError(f"{faces.source}: has no keypoints to train on")
@@ -139,7 +185,7 @@ def train(
         raise InputError(f"{faces.source}: has more than {most} points per face")
 
     guide = load("default")
-    faces, found, problems = predict_labelled(guide, faces)
+    faces, found = predict_labelled(guide, faces)
     held = _held_out(faces, seed)
     own, outlines = faces[~held], np.asarray(found.landmarks)[~held]
     if not (placed := own.flags.any(0)).all():
@@ -149,14 +195,27 @@ def train(
     layout = _layout_of(own, outlines)
     source = Source(own.replace(layout=layout), outlines=outlines)
 
-    solving = SIFT_SOLVING if descriptor == "sift" else GUIDED_SOLVING
+    solving = SIFT_SOLVING if linear else GUIDED_SOLVING
     solving = dataclasses.replace(solving, starts=starts or solving.starts, seed=seed)
-    if descriptor == "sift":
+    model: AnyModel
+    if descriptor == "learned":
+        if steps:
+            guide = fine_tuned(guide, source, steps, seed)
+            source = Source(
+                source.labels, outlines=np.asarray(predict_labelled(guide, own)[1].landmarks)
+            )
+        model = train_guided(guide, source, solving=solving)
+    else:
         places = place_points(layout, outlines, own.points)
         shape_model = placed_shape_model(guide.shape_model, places, layout.place_matrix())
-        model = train_sift(source, shape_model, solving=solving)
-    else:
-        model = train_guided(guide, source, solving=solving)
-    if out is not None:
+        if linear:
+            model = train_linear(source, shape_model, solving=solving, descriptors=own_stages)
+        else:
+            sampler = Sampler([source], multiview.AUGMENTATION)
+            model = train_multiview(sampler, shape_model, steps or LBP_STEPS, seed)
+    validation = evaluate(model, faces[held]) if held.any() else None
+    if validation and descriptor == "learned" and isinstance(model, Model):
+        model = calibrate_error(model, [validation])
+    if out is not None and jax.process_index() == 0:
         save(model, out)
-    return Training(model, evaluate(model, faces[held]) if held.any() else None, problems)
+    return Training(model, validation, faces.problems)

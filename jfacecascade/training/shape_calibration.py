@@ -7,7 +7,7 @@ import optax
 from jaxtyping import Array, Float
 
 from jfacecascade.geometry.layouts import Layout
-from jfacecascade.geometry.rotations import geodesic_degrees, rotation_from_pose
+from jfacecascade.geometry.rotations import geodesic_degrees, pose_from_rotation, rotation_from_pose
 from jfacecascade.parts.shape_fit import fit_pose_shape, project
 from jfacecascade.parts.shape_model import ShapeModel
 from jfacecascade.training.descent import Schedule, descend
@@ -30,6 +30,8 @@ def calibrate_shape_model(
     """
     mirror, flip = np.array(layout.mirror), np.array([-1.0, 1.0, 1.0])
     posed = np.isfinite(poses).all(1)
+    # The sets with poses are mostly turned far, which real faces seldom are.
+    shares = np.where(posed, 0.35 + 2.5 * np.exp(-((poses[:, 1] / 30) ** 2)), 1)
     rotations = np.asarray(jax.vmap(rotation_from_pose)(np.nan_to_num(poses)))
 
     def changed(changes: Changes) -> ShapeModel:
@@ -47,7 +49,9 @@ def calibrate_shape_model(
         start = jax.lax.stop_gradient(fit_pose_shape(head, points, weights, rounds=3))
         fit = fit_pose_shape(head, points, weights, start)
         misfit = jnp.sqrt(jnp.sum((project(fit) - points) ** 2, -1) / fit.scale**2 + 0.1)
-        return jnp.mean(weights * misfit) + has_pose * geodesic_degrees(fit.rotation, rotation)
+        angles = jnp.minimum(jnp.abs(fit.pose - pose_from_rotation(rotation)), 15).sum()
+        turn = 0.3 * geodesic_degrees(fit.rotation, rotation) + 0.5 * angles
+        return jnp.mean(weights * misfit) + has_pose * turn
 
     def loss(changes: Changes, batch: tuple[Array, ...]) -> Float[Array, ""]:
         errors = jax.vmap(face_loss, (None, 0, 0, 0, 0))(changed(changes), *batch)
@@ -62,7 +66,7 @@ def calibrate_shape_model(
         )
 
     def make_batch(rng: np.random.Generator, size: int) -> tuple[np.ndarray, ...]:
-        rows = rng.integers(len(landmarks), size=size)
+        rows = rng.choice(len(landmarks), size, p=shares / shares.sum())
         return landmarks[rows], visibility[rows], rotations[rows], posed[rows]
 
     start = {name: jnp.zeros_like(getattr(model, name)) for name in ("mean", "slide", "precision")}

@@ -7,15 +7,15 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from jfacecascade.errors import InputError
-from jfacecascade.methods.cascade import Model
+from jfacecascade.methods.faces import AnyModel
 
 LARGEST_COORDINATE = 1e6
 
 
-def checked_model(model: Any) -> Model:
-    if not isinstance(model, Model):
+def checked_model(model: Any) -> AnyModel:
+    if not isinstance(model, AnyModel):
         raise InputError(
-            f'the checkpoint must be a cascade, such as "default", not a {type(model).__name__}'
+            f'the checkpoint must be one for landmarks, such as "default", not a {type(model).__name__}'
         )
     return model
 

@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 
 from jfacecascade.files.images import read_image, write_image
-from jfacecascade.methods.cascade import Model
-from jfacecascade.methods.faces import Faces
+from jfacecascade.methods.faces import AnyModel, Faces
 from jfacecascade.workflows.drawing import draw
 from jfacecascade.workflows.prediction import predict
 
@@ -20,7 +19,7 @@ def portrait() -> np.ndarray:
     )
 
 
-def demo(model: Model, out: Path) -> Faces:
+def demo(model: AnyModel, out: Path) -> Faces:
     """Find the face in both pictures, and draw them side by side."""
     plain = portrait()[30:400, 80:450]
     covered = plain.copy()

@@ -8,11 +8,11 @@ from typing import Any
 import cv2
 import jax
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Array, Float, UInt8
 
 from jfacecascade.files.checkpoints import load
 from jfacecascade.files.programs import kept_jit
-from jfacecascade.methods.detector import THRESHOLD, Detector, find_faces
+from jfacecascade.methods.detector import THRESHOLD, Detections, Detector, find_faces
 from jfacecascade.workflows.checks import checked_images
 from jfacecascade.workflows.parallel import map_in_order
 
@@ -21,10 +21,8 @@ from jfacecascade.workflows.parallel import map_in_order
 CANVASES = ((240, 320, 32), (384, 512, 128), (544, 704, 256), (768, 1024, 1024))
 
 
-def _find(
-    detector: Detector, canvas: UInt8[np.ndarray, "H W"], threshold: jax.Array, max_faces: int
-) -> dict[str, Any]:
-    return vars(find_faces(detector, canvas, max_faces, threshold))
+def _find(detector: Detector, canvas: Array, threshold: Array, max_faces: int) -> Detections:
+    return find_faces(detector, canvas, max_faces, threshold)
 
 
 _find_faces = kept_jit(_find, static=("max_faces",))
@@ -61,7 +59,7 @@ def detect_one(
             grey, zoom, (short, long) if grey.shape[1] >= len(grey) else (long, short)
         )
         found = _find_faces(detector, canvas, np.float32(threshold), max_faces=max_faces)
-        boxes, confidence = np.asarray(found["box"]), np.asarray(found["confidence"])
+        boxes, confidence = np.asarray(found.box), np.asarray(found.confidence)
         kept = confidence > 0
         if kept.sum() < max_faces / 2:  # else a crowd may have used up the candidates
             break

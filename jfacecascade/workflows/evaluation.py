@@ -8,18 +8,17 @@ from typing import Literal
 import jax
 import numpy as np
 from jaxtyping import Float
-from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.files.atomic import replacing
-from jfacecascade.files.coco import read_coco
+from jfacecascade.files.head_tracks import angle_files
+from jfacecascade.files.label_files import read_labels
 from jfacecascade.files.labels import VISIBLE, Labels
-from jfacecascade.methods.cascade import Model
-from jfacecascade.methods.faces import Faces
+from jfacecascade.methods.faces import AnyModel, Faces
 from jfacecascade.workflows import metrics
 from jfacecascade.workflows.checks import checked_model
-from jfacecascade.workflows.photos import labelled_photos, predict_photos
-from jfacecascade.workflows.prediction import Predictor, join
+from jfacecascade.workflows.head_tracking import track_labelled
+from jfacecascade.workflows.labelled import predict_labelled
 
 Normaliser = Literal["auto", "eyes", "box"]
 YAW_TOLERANCE = 7.5
@@ -32,7 +31,11 @@ class Evaluation:
     faces: Faces
     labels: Labels
     normaliser: Literal["eyes", "box"] = "eyes"
-    problems: Sequence[InputError] = ()  # inputs that were left out
+
+    @property
+    def problems(self) -> Sequence[InputError]:
+        """What was wrong with the inputs that were left out."""
+        return self.labels.problems
 
     @property
     def errors(self) -> Float[np.ndarray, "N"]:
@@ -100,50 +103,32 @@ class Evaluation:
             figure.savefig(draft)
 
 
-def predict_labelled(
-    model: Model,
-    labels: Labels,
-    batch_size: int | None = None,
-    devices: Sequence[jax.Device] | None = None,
-) -> tuple[Labels, Faces, list[InputError]]:
-    """The labels whose image and box can be used, the model's answers for them, and what was wrong with the rest."""
-    predictor = Predictor(model, batch_size, devices)
-    photos, problems = labelled_photos(labels)
-    parts, rows = [], list[int]()
-    for photo, faces in tqdm(
-        predict_photos(predictor, photos), "predicting", len(photos), leave=False, disable=None
-    ):
-        if isinstance(faces, InputError):
-            problems.append(faces)
-        else:
-            parts.append(faces)
-            rows += photo.rows
-    if not rows:
-        raise InputError(f"{labels.source}: none of its faces could be used; {problems[0]}")
-    image_index = np.unique(labels.paths[rows].astype(str), return_inverse=True)[1].astype(np.int32)
-    return labels[rows], join(parts).replace(image_index=image_index), problems
-
-
 def evaluate(
-    model: Model,
+    model: AnyModel,
     labels: str | Path | Labels,
     *,
     normaliser: Normaliser = "auto",
     batch_size: int | None = None,
     devices: Sequence[jax.Device] | None = None,
 ) -> Evaluation:
-    """Run a model in each labelled box and compare.
+    """Run a model on each labelled face, or through each video with known angles, and compare.
 
     Args:
         normaliser: NME is in % of the distance between the layout's normalising pair ("eyes") or
             of √(box width × height). "auto" takes the eyes if every face has both.
     """
-    labels = labels if isinstance(labels, Labels) else read_coco(labels)
     model = checked_model(model)
+    if not isinstance(labels, Labels):
+        if videos := angle_files(Path(labels)):
+            labels, faces = track_labelled(model, Path(labels), videos)
+            return Evaluation(faces, labels)
+        labels = read_labels(labels)
     if labels.flags.shape[1] == len(model.layout):
         labels = labels.replace(layout=model.layout)
     elif labels.layout and set(model.layout.names) <= set(labels.layout.names):
         labels = labels.with_points(model.layout)
+    elif np.isfinite(labels.poses).any():  # the poses can still be compared
+        labels = labels.replace(points=labels.points[:, :0], flags=labels.flags[:, :0], layout=None)
     elif labels.points.size:
         raise InputError(
             f"{labels.source}: its {labels.points.shape[1]} points are not the checkpoint's {len(model.layout)}"
@@ -151,10 +136,10 @@ def evaluate(
     if not labels.flags.any() and np.isnan(labels.poses).all():
         raise InputError(f"{labels.source}: has neither keypoints nor poses to compare with")
 
-    labels, faces, problems = predict_labelled(model, labels, batch_size, devices)
+    labels, faces = predict_labelled(model, labels, batch_size, devices)
     pairs = labels.points[labels.flags.any(1)][
         :, list(model.layout.normalising_pair) if labels.layout else []
     ]
     if normaliser == "auto" or not pairs.size:
         normaliser = "eyes" if pairs.size and np.isfinite(pairs).all() else "box"
-    return Evaluation(faces, labels, normaliser, problems)
+    return Evaluation(faces, labels, normaliser)

@@ -5,18 +5,21 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
 from jfacecascade.errors import InputError, first_line
+from jfacecascade.files.cameras import lens_of
 from jfacecascade.files.images import read_image, write_image
 from jfacecascade.files.results import ResultFile, records
 from jfacecascade.methods.faces import Faces
 from jfacecascade.workflows.drawing import draw
 from jfacecascade.workflows.photos import Photo, find_photos, predict_photos
 from jfacecascade.workflows.prediction import Predictor
+from jfacecascade.workflows.sharding import own_share
 
 DRAWING_SUFFIX = ".faces.jpg"
 
@@ -24,10 +27,12 @@ DRAWING_SUFFIX = ".faces.jpg"
 class Drawings:
     """A folder of drawings that mirrors the photos' folders, so that equal names do not collide."""
 
-    def __init__(self, folder: Path, photos: Sequence[Photo], named: Sequence[Path]) -> None:
+    def __init__(
+        self, folder: Path, photos: Sequence[Photo], named: Sequence[Path], cube: bool
+    ) -> None:
         if folder.is_file():
             raise InputError(f"{folder}: is a file; drawings need a folder")
-        self.folder = folder.resolve()
+        self.folder, self._cube = folder.resolve(), cube
         # An earlier run's drawings are no inputs, unless they are named.
         self.photos = [
             p for p in photos if not self._holds(p.path) or p.boxes is not None or p.path in named
@@ -52,16 +57,18 @@ class Drawings:
         # A COCO file may come back to an image, whose drawing then gains faces.
         background = target if photo.first_face and target in self._drawn else photo.path
         try:
-            write_image(target, draw(read_image(background), faces))
+            write_image(target, draw(read_image(background), faces, self._cube))
         except (OSError, InputError) as error:
             return InputError(f"{target}: cannot be written ({first_line(error)})")
         self._drawn.add(target)
         return None
 
 
-def _digest(predictor: Predictor, photos: Sequence[Photo]) -> str:
-    """Tells runs apart by their weights, paths and boxes."""
-    digest = hashlib.sha256()
+def _digest(predictor: Predictor, photos: Sequence[Photo], camera: Any) -> str:
+    """Tells runs apart by their weights, paths, boxes and camera."""
+    digest = hashlib.sha256(
+        camera.read_bytes() if isinstance(camera, Path) else repr(camera).encode()
+    )
     for leaf in jax.tree.leaves(predictor.model):
         digest.update(np.asarray(leaf).tobytes())
     for photo in photos:
@@ -79,24 +86,31 @@ def predict_files(
     out: Path | None = None,
     draw_to: Path | None = None,
     resume: bool = False,
+    camera: float | Path | None = None,
+    cube: bool = False,
 ) -> Iterator[tuple[Photo, Faces] | InputError]:
-    """Yield each photo's faces once they are written, and each problem when it is met."""
+    """Yield each photo's faces once they are written, and each problem when it is met.
+
+    Under `jax.distributed` each process takes its share of the photos, and writes its own file.
+    """
+    lens = lens_of(camera)
     photos, problems = find_photos(inputs)
-    drawings = Drawings(draw_to, photos, inputs) if draw_to else None
+    drawings = Drawings(draw_to, photos, inputs, cube) if draw_to else None
     photos = drawings.photos if drawings else photos
-    results = ResultFile(out, _digest(predictor, photos), resume) if out else None
-    for path in inputs:
+    if out and jax.process_count() > 1:
+        out = out.with_suffix(f".{jax.process_index()}-of-{jax.process_count()}{out.suffix}")
+    results = ResultFile(out, _digest(predictor, photos, camera), resume) if out else None
+    for path in [*inputs, camera] if isinstance(camera, Path) else inputs:
         if results and path.resolve() in (results.path, results.partial):
             raise InputError(f"{path}: is an input, and --out would overwrite it")
-    yield from problems
+    yield from own_share(problems)
 
     # Images from no COCO file get the numbers after the largest id of those from one.
     first_id = 1 + max((p.image_id for p in photos if isinstance(p.image_id, int)), default=0)
     with results or contextlib.nullcontext():
-        to_do = [
-            number for number in range(len(photos)) if not results or number not in results.done
-        ]
-        stream = predict_photos(predictor, (photos[number] for number in to_do))
+        numbers = own_share(range(len(photos)))
+        to_do = [number for number in numbers if not results or number not in results.done]
+        stream = predict_photos(predictor, (photos[number] for number in to_do), lens)
         progress = tqdm(stream, "predicting", len(to_do), unit="image", leave=False, disable=None)
         for (photo, faces), number in zip(progress, to_do, strict=True):
             if isinstance(faces, InputError):

@@ -11,8 +11,9 @@ import numpy as np
 from jaxtyping import Float
 
 from jfacecascade.errors import InputError
+from jfacecascade.files.cameras import Lens
 from jfacecascade.files.coco import read_coco
-from jfacecascade.files.images import images_in, read_image
+from jfacecascade.files.images import files_in, read_photo
 from jfacecascade.files.labels import Labels
 from jfacecascade.methods.faces import Faces
 from jfacecascade.workflows.checks import usable_boxes
@@ -47,7 +48,7 @@ def labelled_photos(labels: Labels) -> Listing:
         else:
             problems.append(
                 InputError(
-                    f'{labels.source}: a face in {path.name} has a missing, empty or NaN "bbox"'
+                    f"{labels.source}: the box of a face in {path.name} is missing, empty or NaN"
                 )
             )
         seen[path] += len(rows)
@@ -56,7 +57,7 @@ def labelled_photos(labels: Labels) -> Listing:
 
 def _photos_of(path: Path) -> Listing:
     if path.is_dir():
-        paths, problems = images_in(path)
+        paths, problems = files_in(path)
         return list(map(Photo, paths)), problems
     if path.suffix.lower() != ".json":
         return [Photo(path)], []
@@ -79,22 +80,27 @@ def find_photos(inputs: Iterable[Path]) -> Listing:
 
 
 def predict_photos(
-    predictor: Predictor, photos: Iterable[Photo]
+    predictor: Predictor, photos: Iterable[Photo], lens: Lens | None = None
 ) -> Iterator[tuple[Photo, Faces | InputError]]:
     """Each photo with its faces, or with what is wrong with it, in order.
 
     Threads decode some photos while others' faces are computed, and keep only the crops.
+    `lens` takes the place of the photos' EXIF.
     """
 
     def prepare(photo: Photo) -> tuple[list[FaceInImage], np.ndarray | None] | InputError:
         try:
-            image = read_image(photo.path, grey=True)
+            image, camera = read_photo(photo.path, grey=True)
         except InputError as error:
             return InputError(str(error))  # without the traceback, which holds the pixels
+        try:
+            camera = lens(image.shape[1], image.shape[0]) if lens else camera
+        except InputError as error:
+            return InputError(f"{photo.path}: {error}")
         return (
-            predictor.candidates(image)
+            predictor.candidates(image, camera)
             if photo.boxes is None
-            else ([cut_out(image, box) for box in photo.boxes], None)
+            else ([cut_out(image, box, camera) for box in photo.boxes], None)
         )
 
     prepared = map_in_order(lambda photo: (photo, prepare(photo)), photos, predictor.workers)

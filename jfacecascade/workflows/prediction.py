@@ -9,14 +9,16 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from jfacecascade.errors import InputError
+from jfacecascade.files.cameras import assumed_lens, lens_of
 from jfacecascade.files.programs import kept_jit
-from jfacecascade.geometry.crops import CROP_SIDE, Crop, crop_face_on_host
-from jfacecascade.methods.cascade import Model
-from jfacecascade.methods.faces import Faces, analyse_face
+from jfacecascade.geometry.cameras import Camera
+from jfacecascade.geometry.crops import Crop, crop_face_on_host
+from jfacecascade.methods.faces import AnyModel, Faces, analyse_face
 from jfacecascade.methods.pipeline import CANDIDATE, is_face
 from jfacecascade.workflows.checks import checked_boxes, checked_images, checked_model
 from jfacecascade.workflows.detection import detect_one, shipped_detector
 from jfacecascade.workflows.parallel import core_count, map_in_order
+from jfacecascade.workflows.sharding import mesh_of, over_devices
 
 CPU_BATCH, ACCELERATOR_BATCH = 32, 1024
 
@@ -25,26 +27,34 @@ class FaceInImage(NamedTuple):
     """A face that is cut out and waits for the cascade."""
 
     pixels: UInt8[np.ndarray, "S S"]
-    place: Float[np.ndarray, "9"]  # the box, then the crop's origin, step and image size
+    place: Float[np.ndarray, "26"]  # the box; the crop's origin, step and image size; the camera
 
 
-_NO_FACE = FaceInImage(np.zeros((CROP_SIDE, CROP_SIDE), np.uint8), np.ones(9, np.float32))
-
-
-def cut_out(image: UInt8[np.ndarray, "H W *rgb"], box: Float[np.ndarray, "4"]) -> FaceInImage:
+def cut_out(
+    image: UInt8[np.ndarray, "H W *rgb"], box: Float[np.ndarray, "4"], camera: Camera | None = None
+) -> FaceInImage:
     pixels, origin, step = crop_face_on_host(image, box)
-    return FaceInImage(
-        pixels, np.array([*box, *origin, step, image.shape[1], image.shape[0]], np.float32)
+    height, width = image.shape[:2]
+    camera = camera or assumed_lens(width, height)
+    parts = box, origin, (step, width, height), camera.focal, camera.centre, camera.distortion
+    return FaceInImage(pixels, np.concatenate([*parts, (camera.source,)], dtype=np.float32))
+
+
+def _cameras(places: Float[Any, "B 26"]) -> Camera:
+    return Camera(
+        places[:, 9:11], places[:, 11:13], places[:, 13:25], places[:, 25].astype("int32")
     )
 
 
-@kept_jit
 def _analyse_crops(
-    model: Model, pixels: UInt8[Array, "B S S"], places: Float[Array, "B 9"]
-) -> dict[str, Any]:
-    crops = Crop(pixels, places[:, 4:6], places[:, 6], places[:, 7:])
-    faces = jax.vmap(analyse_face, (None, 0, 0))(model, crops, places[:, :4])
-    return {name: field for name, field in vars(faces).items() if name != "expression_names"}
+    model: AnyModel, pixels: UInt8[Array, "B S S"], places: Float[Array, "B 26"]
+) -> Faces:
+    crops = Crop(pixels, places[:, 4:6], places[:, 6], places[:, 7:9])
+    faces = jax.vmap(analyse_face, (None, 0, 0, 0))(model, crops, places[:, :4], _cameras(places))
+    return faces.replace(camera=None)  # the host has it, and each array returned costs time
+
+
+_analyse_on_one_device = kept_jit(_analyse_crops)
 
 
 def join(parts: Sequence[Faces]) -> Faces:
@@ -60,35 +70,34 @@ class Predictor:
 
     def __init__(
         self,
-        model: Model,
+        model: AnyModel,
         batch_size: int | None = None,
         devices: Sequence[jax.Device] | None = None,
     ) -> None:
         if batch_size is not None and batch_size < 1:
             raise InputError("batch_size must be at least 1")
-        self.model, self.devices = checked_model(model), list(devices or jax.local_devices())
-        on_cpu = self.devices[0].platform == "cpu"
-        self.batch_size = batch_size or (CPU_BATCH if on_cpu else ACCELERATOR_BATCH)
-        self.workers = max(core_count(), len(self.devices))
-        self.chunks_at_once = self.workers if on_cpu else 2 * len(self.devices)
+        self.model, self.devices = checked_model(model), tuple(devices or jax.local_devices())
+        on_cpu, count = self.devices[0].platform == "cpu", len(self.devices)
+        each = -(-batch_size // count) if batch_size else CPU_BATCH if on_cpu else ACCELERATOR_BATCH
         # Few sizes, so that little is compiled; short chunks are padded to the next.
-        self._sizes = [
-            size for size in ((1, 6) if on_cpu else (8, 128)) if size < self.batch_size
-        ] + [self.batch_size]
-        self._turns = itertools.cycle(self.devices)
-        self._copies: dict[jax.Device, Model] = {}
-
-    def _next_copy(self) -> Model:
-        device = next(self._turns)
-        if device not in self._copies:
-            leaf = self.model.mean_shape
-            there = isinstance(leaf, jax.Array) and leaf.devices() == {device}
-            self._copies[device] = self.model if there else jax.device_put(self.model, device)
-        return self._copies[device]
+        smaller = [size for size in ((1, 6) if on_cpu else (8, 128)) if size < each]
+        self._sizes = [size * count for size in (*smaller, each)]
+        self.batch_size, self.workers = self._sizes[-1], max(core_count(), count)
+        self.chunks_at_once = self.workers if on_cpu else 2
+        self._turns, leaf = itertools.cycle(self.devices), model.shape_model.mean
+        self._run, self._placed = _analyse_on_one_device, model
+        if count > 1:
+            self._run = over_devices(_analyse_crops, 1, self.devices)
+            self._placed = jax.device_put(model, jax.NamedSharding(mesh_of(self.devices), jax.P()))
+        elif not isinstance(leaf, jax.Array) or leaf.devices() != set(self.devices):
+            self._placed = jax.device_put(model, self.devices[0])
 
     def analyse(self, faces: Sequence[FaceInImage]) -> Faces:
         """The cascade's answers as NumPy arrays. Several threads may call this at once."""
-        parts = [] if faces else [self._analyse_chunk([_NO_FACE], self._sizes[0])[:0]]
+        parts = []
+        if not faces:
+            blank = cut_out(np.zeros((1, 1), np.uint8), np.ones(4, np.float32))
+            parts.append(self._analyse_chunk([blank], self._sizes[0])[:0])
         while faces:
             # Padding is worth it when it at most doubles the work.
             size = max([self._sizes[0], *(size for size in self._sizes if size <= 2 * len(faces))])
@@ -98,19 +107,17 @@ class Predictor:
 
     def _analyse_chunk(self, faces: Sequence[FaceInImage], size: int) -> Faces:
         padded = [*faces, *[faces[0]] * (size - len(faces))]
-        fields = _analyse_crops(self._next_copy(), *map(np.array, zip(*padded, strict=True)))
-        on_host: dict[str, Any] = {
-            name: field if field is None else np.asarray(field)[: len(faces)]
-            for name, field in fields.items()
-        }
-        return Faces(**on_host, expression_names=self.model.shape_model.expression_names)
+        pixels, places = map(np.array, zip(*padded, strict=True))
+        found = self._run(self._placed, pixels, places)
+        found = jax.tree.map(lambda field: np.asarray(field)[: len(faces)], found)
+        return found.replace(camera=_cameras(places[: len(faces)]))
 
     def candidates(
-        self, image: UInt8[np.ndarray, "H W *rgb"]
+        self, image: UInt8[np.ndarray, "H W *rgb"], camera: Camera | None
     ) -> tuple[list[FaceInImage], Float[np.ndarray, "K"]]:
         """What the detector takes for faces, cut out, with its confidence in each."""
         boxes, confidence = detect_one(shipped_detector(next(self._turns)), image, CANDIDATE)
-        return [cut_out(image, box) for box in boxes], confidence
+        return [cut_out(image, box, camera) for box in boxes], confidence
 
     def analyse_images(self, found: Sequence[tuple[list[FaceInImage], np.ndarray | None]]) -> Faces:
         """The faces of several images. Those that come with a confidence are detections, and may be dropped."""
@@ -128,11 +135,23 @@ class Predictor:
         return faces[is_face(confidence, faces.score)]
 
 
+def _image_cameras(camera: Any, images: Sequence[np.ndarray]) -> list[Camera | None]:
+    """From one description of a camera for all the images, or from a list with one for each."""
+    lenses = (
+        list(map(lens_of, camera)) if isinstance(camera, list) else [lens_of(camera)] * len(images)
+    )
+    if len(lenses) != len(images):
+        raise InputError(f"a list of cameras needs one for each of the {len(images)} images")
+    pairs = zip(lenses, images, strict=True)
+    return [lens(image.shape[1], image.shape[0]) if lens else None for lens, image in pairs]
+
+
 def predict(
-    model: Model,
+    model: AnyModel,
     images: Any,
     boxes: Any = None,
     *,
+    camera: Any = None,
     batch_size: int | None = None,
     devices: Sequence[jax.Device] | None = None,
 ) -> Faces:
@@ -142,13 +161,16 @@ def predict(
         images: a list of uint8 RGB or grey arrays of any sizes, or one array (N, H, W[, 3]).
         boxes: per image, x, y, width, height, of shape (4,) or (K, 4). Each box gives one face.
             Without them the built-in detector finds the faces.
-        batch_size: faces per compiled call; by default 32 on a CPU and 1024 on an accelerator.
+        camera: a focal length in pixels, an OpenCV calibration file or a `Camera`; or a list with
+            one for each image. By default a field of view of 60° is assumed.
+        batch_size: faces per compiled call; by default 32 per CPU device and 1024 per accelerator.
         devices: by default all local ones.
 
     Example:
         faces = jfc.predict(jfc.load("default"), [jfc.read_image("photo.jpg")])
     """
     predictor, images = Predictor(model, batch_size, devices), checked_images(images)
+    cameras = _image_cameras(camera, images)
     jobs: list[tuple[int, Any]]
     if boxes is None:
         jobs = [(index, None) for index in range(len(images))]
@@ -161,7 +183,9 @@ def predict(
 
     def run(group: list[Any]) -> Faces:
         found = [
-            predictor.candidates(images[i]) if box is None else ([cut_out(images[i], box)], None)
+            predictor.candidates(images[i], cameras[i])
+            if box is None
+            else ([cut_out(images[i], box, cameras[i])], None)
             for i, box in group
         ]
         faces = predictor.analyse_images(found)

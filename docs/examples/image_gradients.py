@@ -1,0 +1,38 @@
+"""A landmark and pose loss, differentiated with respect to the image inside an optax loop."""
+
+import jax
+import jax.numpy as jnp
+import matplotlib.cbook
+import optax
+
+import jfacecascade as jfc
+
+model = jfc.load("default")
+photo = jfc.read_image(matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))
+image, box = jnp.asarray(photo[::2, ::2], float), jnp.array([85.0, 52, 92, 117])
+
+# Ask for the same face, turned by 5° and with its mouth a pixel lower.
+start = jax.jit(jfc.run_cascade)(model, image, box)
+wanted_landmarks = start.landmarks.at[48:, 1].add(1)
+wanted_pose = start.fit.pose + jnp.array([0, 5, 0])
+
+
+def loss(image, model):
+    state = jfc.run_cascade(model, image, box)
+    landmark_loss = jnp.mean((state.landmarks - wanted_landmarks) ** 2)
+    return landmark_loss + 0.02 * jnp.mean((state.fit.pose - wanted_pose) ** 2)
+
+
+@jax.jit
+def step(image, moments, model):
+    value, gradient = jax.value_and_grad(loss)(image, model)
+    change, moments = optimiser.update(gradient, moments)
+    return optax.apply_updates(image, change), moments, value
+
+
+optimiser = optax.adam(1.0)
+moments, losses = optimiser.init(image), []
+for _ in range(30):
+    image, moments, value = step(image, moments, model)
+    losses.append(float(value))
+print(f"loss {losses[0]:.3f} -> {losses[-1]:.3f}")

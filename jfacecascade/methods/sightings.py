@@ -1,0 +1,130 @@
+"""The faces in one frame of a video: where the tracks expect them, and where the detector finds more."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Real
+
+from jfacecascade.geometry.cameras import Camera
+from jfacecascade.geometry.crops import crop_face, halve, sample_view
+from jfacecascade.geometry.frames import Frame, frame_from_box
+from jfacecascade.geometry.fusion import fenced
+from jfacecascade.geometry.rotations import unit
+from jfacecascade.methods.cascade import Assessment
+from jfacecascade.methods.detector import Detections, Detector, find_faces
+from jfacecascade.methods.faces import AnyModel, observe
+from jfacecascade.methods.pipeline import CANDIDATE, is_face
+from jfacecascade.parts.features import upright_frame
+from jfacecascade.parts.shape_fit import Fit
+from jfacecascade.pytree import Struct
+
+Row = TypeVar("Row")
+LOOK_SIDE = 12
+SAME_FACE, SAME_SIZE = 0.35, 0.7  # closer than this in face sides, and in log size, is one face
+# The least score and share of visible points with which a face is followed, and is taken up.
+TO_KEEP, TO_TAKE_UP = (0.5, 0.2), (0.8, 0.35)
+
+
+class Sighting(Struct):
+    """What a checkpoint made of one place in the frame."""
+
+    quality: Float[Array, ""]  # 0 for no face
+    frame: Frame
+    landmarks: Float[Array, "D 2"]
+    visibility: Float[Array, "D"]
+    fit: Fit
+    assessment: Assessment | None
+    look: Float[Array, "L"]  # a small upright picture of the face, of mean 0 and length 1
+
+
+def for_chosen(chosen: Bool[Array, "K"], compute: Callable[[Array], Row]) -> Row:
+    """`compute(row)` stacked over the rows, which are zero and cost nothing where not chosen."""
+    order, once = jnp.argsort(~chosen, stable=True), jax.jit(compute, inline=True)
+
+    def fill(turn: Array, rows: Any) -> Any:
+        return jax.tree.map(lambda all, one: all.at[order[turn]].set(one), rows, once(order[turn]))
+
+    shapes = once.eval_shape(order[0])
+    empty = jax.tree.map(lambda one: jnp.zeros((len(chosen), *one.shape), one.dtype), shapes)
+    return lax.fori_loop(0, chosen.sum(), fill, empty)
+
+
+def row_of(rows: Row, index: Array) -> Row:
+    return jax.tree.map(lambda field: field[index], rows)
+
+
+def sizes(frames: Frame) -> Float[Array, "K"]:
+    return jnp.sqrt(jnp.sum(frames.axis**2, -1) + 1e-6)
+
+
+def separations(first: Frame, second: Frame) -> tuple[Float[Array, "A B"], Float[Array, "A B"]]:
+    """How far apart faces are in sides of the larger, and the log ratio of their sizes."""
+    own, other = sizes(first)[:, None], sizes(second)
+    distances = jnp.linalg.norm(first.origin[:, None] - second.origin, axis=-1)
+    return distances / jnp.maximum(own, other), jnp.abs(jnp.log(own / other))
+
+
+def box_of(frame: Frame) -> Float[Array, "4"]:
+    return jnp.concatenate([frame.origin - frame.size / 2, jnp.full(2, frame.size)])
+
+
+def detect_in_frame(detector: Detector, grey: Real[Array, "H W"], slots: int) -> Detections:
+    """Like `predict`, at the size that keeps faces of 40 px, or of 1/50 of a very large frame."""
+    step = 1
+    while max(grey.shape) > (400 if step == 1 else 1024):
+        grey, step = fenced(lambda grey=grey: halve(grey)), 2 * step  # type: ignore[misc]
+    found = find_faces(detector, grey, slots, CANDIDATE)
+    return found.replace(box=found.box * step + (step - 1) / 2 * jnp.array([1, 1, 0, 0]))
+
+
+def sight_faces(
+    model: AnyModel,
+    grey: Real[Array, "H W"],
+    camera: Camera,
+    expected: Frame,
+    tried: Bool[Array, "K"],
+    followed: Bool[Array, "K"],
+    found: Detections,
+) -> Sighting:
+    """2 K sightings, no two of one face: from the `tried` frames, then from the detections.
+
+    A detection on a face that is `followed` from the last frame is not looked at again.
+    """
+    boxed = jax.vmap(frame_from_box)(found.box)
+    apart, ratio = separations(boxed, expected)
+    new = found.valid & ~jnp.any(followed & (apart < SAME_FACE) & (ratio < SAME_SIZE), 1)
+    starts = jax.tree.map(lambda *both: jnp.concatenate(both), expected, boxed)
+
+    continuing = jnp.pad(followed, (0, len(followed)))
+
+    def sight(index: Array) -> Sighting:
+        start = row_of(starts, index)
+        crop = crop_face(grey, box_of(start))
+        state, assessment = observe(model, crop, box_of(start), camera, start)
+        score = jax.nn.sigmoid(assessment.score) if assessment else None
+        good = (index < len(tried)) | is_face(found.confidence[index - len(tried)], score)
+        seen = state.visibility.mean()
+        least = jnp.where(continuing[index], jnp.array(TO_KEEP), jnp.array(TO_TAKE_UP))
+        good &= (seen > least[1]) & (True if score is None else score > least[0])
+        frame = upright_frame(state)
+        look = halve(halve(sample_view(crop, frame, 4 * LOOK_SIDE, 4.4 * LOOK_SIDE))).ravel()
+        return Sighting(
+            jnp.where(good, seen * (1 if score is None else score), 0),
+            frame,
+            state.landmarks,
+            state.visibility,
+            state.fit,
+            assessment,
+            unit(look - look.mean()),
+        )
+
+    sightings = for_chosen(jnp.concatenate([tried, new]), sight)
+    apart, ratio = separations(sightings.frame, sightings.frame)
+    # Of two sightings of one face, the one that continues a track counts as the better.
+    rank = sightings.quality * (1 + 0.3 * continuing)
+    rank -= 1e-5 * jnp.arange(len(rank))
+    beaten = jnp.any((apart < SAME_FACE) & (ratio < SAME_SIZE) & (rank > rank[:, None]), 1)
+    return sightings.replace(quality=sightings.quality * ~beaten)

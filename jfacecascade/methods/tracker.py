@@ -1,0 +1,226 @@
+"""Following faces through a video: pure `init` and `update` over an explicit state."""
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+
+from jfacecascade.geometry.cameras import Camera, assumed_camera
+from jfacecascade.geometry.crops import to_grey
+from jfacecascade.geometry.frames import Frame
+from jfacecascade.geometry.fusion import fenced
+from jfacecascade.geometry.rotations import unit
+from jfacecascade.methods.detector import Detections, Detector
+from jfacecascade.methods.faces import AnyModel, Faces, face_from
+from jfacecascade.methods.sightings import (
+    LOOK_SIDE,
+    Sighting,
+    box_of,
+    detect_in_frame,
+    for_chosen,
+    row_of,
+    separations,
+    sight_faces,
+)
+from jfacecascade.parts import scene_cuts
+from jfacecascade.parts.features import State
+from jfacecascade.parts.shape_fit import fit_pose_shape
+from jfacecascade.parts.smoothing import Motion, follow
+from jfacecascade.pytree import Struct
+
+DETECT_SECONDS = 0.5  # between looks for new faces while none is lost
+PATIENCE_SECONDS = 2.0  # a lost face keeps its number this long
+# A lost face drifts on as it moved over the first of these times, for the second.
+DRIFT_SECONDS, COAST_SECONDS = 0.4, 1.0
+LOOK_SECONDS, IDENTITY_SECONDS = 0.7, 30.0  # the memory for a face's picture, and for its shape
+LOOK_WEIGHT, WORST_MATCH = 1.5, 1.6
+CLEAR_QUALITY = 0.75
+PLAIN_ERROR = 0.015  # of a face's side, for checkpoints without an expected error
+
+
+class Track(Struct):
+    """One face over time. The tracker holds K of them, stacked."""
+
+    number: Int[Array, ""]  # -1 for a free slot
+    unseen: Float[Array, ""]  # seconds since its last sighting
+    age: Float[Array, ""]  # seconds of sightings, each weighted by its quality
+    frame: Frame  # at the last sighting
+    drift: Float[Array, "2"]  # pixels per second
+    motion: Motion
+    look: Float[Array, "L"]
+    identity: Float[Array, "I"]
+
+
+class TrackerState(Struct):
+    tracks: Track
+    followed: Bool[Array, "K"]  # seen in the last frame
+    next_number: Int[Array, ""]
+    time: Float[Array, ""]  # of the last frame
+    since_detection: Float[Array, ""]
+    scene: Float[Array, "24 24"]  # the last frame that was not blank
+
+
+def init_tracker(model: AnyModel, max_faces: int = 8) -> TrackerState:
+    """A tracker that has seen nothing. Empty slots cost next to no time, except under `vmap`."""
+
+    def zeros(*shape: int) -> Array:
+        return jnp.zeros((max_faces, *shape))
+
+    tracks = Track(
+        jnp.full(max_faces, -1, jnp.int32),
+        zeros(),
+        zeros(),
+        Frame(zeros(2), zeros(2)),
+        zeros(2),
+        Motion(zeros(len(model.layout), 2), zeros(len(model.layout), 2)),
+        zeros(LOOK_SIDE**2),
+        zeros(model.shape_model.identity_count),
+    )
+    scene = jnp.zeros((scene_cuts.CELLS,) * 2)
+    return TrackerState(tracks, zeros() > 0, jnp.int32(0), jnp.zeros(()), jnp.ones(()), scene)
+
+
+def update_tracker(
+    model: AnyModel,
+    detector: Detector,
+    state: TrackerState,
+    image: Real[ArrayLike, "H W *rgb"],
+    time: Float[ArrayLike, ""],
+    camera: Camera | None = None,
+) -> tuple[TrackerState, Faces]:
+    """Take in the frame shown at `time` seconds. Gives a row per slot; `valid` marks the faces seen.
+
+    Example:
+        step = functools.partial(jfc.update_tracker, model, jfc.load("detector"))
+        _, faces = jax.lax.scan(lambda s, x: step(s, *x), jfc.init_tracker(model), (frames, times))
+    """
+    image, time = jnp.asarray(image), jnp.asarray(time, state.time.dtype)
+    chex.assert_shape(image, (None, None) if image.ndim == 2 else (None, None, 3))
+    grey = image if image.ndim == 2 else fenced(lambda: to_grey(image))
+    size, slots = jnp.array(grey.shape[::-1], float), len(state.followed)
+    camera = assumed_camera(size) if camera is None else camera
+    seconds, scene = jnp.maximum(time - state.time, 1e-3), scene_cuts.thumbnail(grey)
+
+    tracks = state.tracks.replace(unseen=state.tracks.unseen + seconds)
+    alive = (tracks.number >= 0) & (state.followed | (tracks.unseen < PATIENCE_SECONDS))
+    alive &= ~scene_cuts.is_cut(state.scene, scene)
+    followed, coasted = state.followed & alive, jnp.minimum(tracks.unseen, COAST_SECONDS)[:, None]
+    moved = jnp.where(followed[:, None], tracks.motion.velocity.mean(1), tracks.drift) * coasted
+    expected = tracks.frame.replace(origin=tracks.frame.origin + moved)
+
+    # Without a score only the detector can tell that a face is still there.
+    scored = getattr(model, "assessment_map", None) is not None
+    due = (state.since_detection + seconds >= DETECT_SECONDS) | (not scored)
+    due |= ~followed.any() | (alive & ~followed).any()
+    nothing = Detections(jnp.zeros((slots, 4)), jnp.zeros(slots), jnp.zeros(slots, bool))
+    found = lax.cond(due, lambda: detect_in_frame(detector, grey, slots), lambda: nothing)
+    sightings = sight_faces(model, grey, camera, expected, alive & scored, followed & scored, found)
+
+    own = _match(tracks, alive, expected, sightings)
+    # Beside a known face, a half-hidden one is more likely that face than a newcomer.
+    beside = jnp.any(alive[:, None] & (separations(expected, sightings.frame)[0] < 0.8), 0)
+    fresh = sightings.quality > CLEAR_QUALITY * beside
+    own, born = _with_new_faces(own, alive, tracks.unseen, fresh)
+    seen, numbers = own >= 0, state.next_number + jnp.cumsum(born, dtype=jnp.int32) - 1
+    tracks = tracks.replace(number=jnp.where(born, numbers, jnp.where(alive, tracks.number, -1)))
+
+    def advance(slot: Array) -> tuple[Track, Faces]:
+        track, sighting = row_of(tracks, slot), row_of(sightings, own[slot])
+        track = _advanced(track, sighting, born[slot], followed[slot] & ~born[slot], seconds)
+        return track, _face_of(model, track, sighting, camera, size)
+
+    advanced, faces = for_chosen(seen, advance)
+    tracks = jax.tree.map(lambda new, old: jnp.where(seen, new.T, old.T).T, advanced, tracks)
+    state = TrackerState(
+        tracks,
+        seen,
+        numbers[-1] + 1,
+        time,
+        jnp.where(due, 0, state.since_detection + seconds),
+        jnp.where(scene_cuts.is_blank(scene), state.scene, scene),
+    )
+    return state, faces.replace(track=jnp.where(seen, tracks.number, -1))
+
+
+def _match(
+    tracks: Track, alive: Bool[Array, "K"], expected: Frame, sightings: Sighting
+) -> Int[Array, "K"]:
+    """Each track's sighting or -1, by place, size and look; the best pairs are settled first."""
+    apart, ratio = separations(expected, sightings.frame)
+    unlike = 1 - jnp.sum(tracks.look[:, None] * sightings.look, -1)
+    # A hidden part of a face says nothing about who it is.
+    costs = (
+        apart / (0.7 + 2 * tracks.unseen[:, None])
+        + ratio
+        + LOOK_WEIGHT * unlike * sightings.quality
+    )
+    costs = jnp.where(alive[:, None] & (sightings.quality > 0), costs, jnp.inf)
+
+    def settle(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        own, costs = carry
+        track, sighting = jnp.divmod(jnp.argmin(costs).astype(jnp.int32), costs.shape[1])
+        return own.at[track].set(sighting), costs.at[track].set(jnp.inf).at[:, sighting].set(
+            jnp.inf
+        )
+
+    start = jnp.full(len(alive), -1, jnp.int32), costs
+    return lax.while_loop(lambda carry: carry[1].min() < WORST_MATCH, settle, start)[0]
+
+
+def _with_new_faces(
+    own: Int[Array, "K"],
+    alive: Bool[Array, "K"],
+    unseen: Float[Array, "K"],
+    fresh: Bool[Array, "2*K"],
+) -> tuple[Int[Array, "K"], Bool[Array, "K"]]:
+    """Give the sightings that are left over the free slots, then those of the longest lost."""
+    indices = jnp.arange(len(fresh), dtype=jnp.int32)
+    left = fresh & ~jnp.any(own[:, None] == indices, 0)
+    wait = jnp.where(own >= 0, jnp.inf, jnp.where(alive, -unseen, -1e9))
+    turn = jnp.argsort(jnp.argsort(wait, stable=True))
+    taken = left & (jnp.cumsum(left) - 1 == turn[:, None]) & (own < 0)[:, None]
+    return jnp.where(taken.any(1), taken.argmax(1).astype(jnp.int32), own), taken.any(1)
+
+
+def _advanced(track: Track, seen: Sighting, born: Array, unbroken: Array, seconds: Array) -> Track:
+    """The track after a sighting. Its averages start out as plain means, and then forget."""
+    weight = jnp.where(born, 1e-2, seconds * seen.quality**3)
+    age = jnp.where(born, 0, track.age) + weight
+
+    def blended(old: Array, new: Array, memory: float) -> Array:
+        return old + (new - old) * jnp.minimum(weight / jnp.minimum(age, memory), 1)
+
+    error = jnp.full(len(seen.landmarks), PLAIN_ERROR * seen.frame.size)
+    error = jnp.exp(seen.assessment.log_error) if seen.assessment else error
+    motion = jax.tree.map(
+        lambda smooth, fresh: jnp.where(unbroken, smooth, fresh),
+        follow(track.motion, seen.landmarks, error, seconds),
+        Motion(seen.landmarks, 0 * seen.landmarks),
+    )
+    drift = jnp.where(born, 0, (seen.frame.origin - track.frame.origin) / track.unseen)
+    return Track(
+        track.number,
+        jnp.zeros(()),
+        age,
+        seen.frame,
+        blended(track.drift, drift, DRIFT_SECONDS),
+        motion,
+        unit(blended(track.look, seen.look, LOOK_SECONDS)),
+        blended(track.identity, seen.fit.coefficients[: len(track.identity)], IDENTITY_SECONDS),
+    )
+
+
+def _face_of(model: AnyModel, track: Track, seen: Sighting, camera: Camera, size: Array) -> Faces:
+    """The smoothed points, with pose and expression fitted to the track's own head."""
+    shape_model, points = model.shape_model, track.motion.points
+    # The paper's basis mixes expression into every mode, so none of it can be held.
+    hold = ~shape_model.is_expression & bool(shape_model.expression_names)
+    coefficients = seen.fit.coefficients.at[: len(track.identity)].set(track.identity)
+    shift = jnp.tensordot(
+        coefficients - seen.fit.coefficients, shape_model.modes, 1, precision="highest"
+    )
+    start = seen.fit.replace(coefficients=coefficients, landmarks_3d=seen.fit.landmarks_3d + shift)
+    fit = fit_pose_shape(shape_model, points, seen.visibility, start, 2, hold)
+    state = State(box_of(seen.frame), seen.frame, points, seen.visibility, fit, jnp.zeros(0))
+    return face_from(shape_model, state, seen.assessment, camera, size, hold)

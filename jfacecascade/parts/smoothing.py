@@ -1,0 +1,54 @@
+"""A filter for one face's landmarks over time: firm where they only tremble, and loose where they move."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jfacecascade.pytree import Struct
+
+# A change of this share of the expected error is as likely noise as motion: for the whole face,
+# where the points' noise averages out, and for one point, such as an eyelid.
+HEAD_NOISE, POINT_NOISE = 0.2, 0.55
+SETTLING_SECONDS = 0.25  # how long the points take to follow a change that is far below the noise
+NOISE_SECONDS = 1 / 30  # the time between frames at which the noise figures hold
+VELOCITY_SECONDS = 0.08
+
+
+class Motion(Struct):
+    points: Float[Array, "D 2"]
+    velocity: Float[Array, "D 2"]  # of the head as a whole at each point, in pixels per second
+
+
+def _similarity_part(
+    points: Float[Array, "D 2"], moves: Float[Array, "D 2"], weights: Float[Array, "D"]
+) -> Float[Array, "D 2"]:
+    """The shift, turn and growth of the points that explain most of their moves."""
+    share = (weights / weights.sum())[:, None]
+    outward = points - jnp.sum(share * points, 0)
+    around = outward[:, ::-1] * jnp.array([-1.0, 1.0])
+    spread = jnp.sum(share * outward**2) + 1e-6
+    growth, turn = (jnp.sum(share * field * moves) / spread for field in (outward, around))
+    return jnp.sum(share * moves, 0) + growth * outward + turn * around
+
+
+def _gain(surprise: Array, seconds: Array) -> Array:
+    """How much of a change to follow, given its square over that of the noise."""
+    return -jnp.expm1(-seconds * (1 / SETTLING_SECONDS + surprise / NOISE_SECONDS))
+
+
+def follow(
+    motion: Motion, seen: Float[Array, "D 2"], error: Float[Array, "D"], seconds: Float[Array, ""]
+) -> Motion:
+    """Move toward the points `seen` that much later, each with its expected `error` in pixels.
+
+    The head's motion is extrapolated, so steady motion leaves no lag. What the points do beyond
+    that is followed point by point, so a blink is kept while the rest of the face is held.
+    """
+    expected, weights = motion.points + motion.velocity * seconds, error**-2
+    head = _similarity_part(seen, seen - expected, weights)
+    own = seen - expected - head
+    head_gain = _gain(jnp.mean(weights * jnp.sum(head**2, 1)) / HEAD_NOISE**2, seconds)
+    own_gain = _gain(weights * jnp.sum(own**2, 1) / POINT_NOISE**2, seconds)
+    return Motion(
+        expected + head_gain * head + own_gain[:, None] * own,
+        motion.velocity + head_gain**2 * head / (seconds + VELOCITY_SECONDS),
+    )

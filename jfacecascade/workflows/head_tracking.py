@@ -1,0 +1,61 @@
+"""Head pose on videos with known angles, as in the paper's Table 1."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from jfacecascade.errors import InputError
+from jfacecascade.files.head_tracks import read_angles, video_beside
+from jfacecascade.files.labels import LabelledFace, Labels, collect
+from jfacecascade.files.videos import read_video
+from jfacecascade.geometry.cameras import FACING_CAMERA
+from jfacecascade.geometry.rotations import pose_from_rotation, rotation_from_pose
+from jfacecascade.methods.faces import AnyModel, Faces
+from jfacecascade.workflows.prediction import join
+from jfacecascade.workflows.tracking import Tracker, track_frames
+
+
+def _from_first(rotations: Float[np.ndarray, "N 3 3"]) -> Float[np.ndarray, "N 3"]:
+    """Poses relative to the first, since the sensor's zero is wherever the head then was."""
+    return np.asarray(pose_from_rotation(rotations[0].T @ rotations))
+
+
+def _one_video(model: AnyModel, path: Path) -> tuple[list[LabelledFace], Faces]:
+    """From the first frame with a face on. A frame without one counts with the last answer."""
+    angles, video = read_angles(path), video_beside(path)
+    if video is None:
+        raise InputError(f"{path}: has no video of the same name")
+    rows, count = list[Faces](), 0
+    for outcome in track_frames(Tracker(model), read_video(video, grey=True), video):
+        if isinstance(outcome, InputError):
+            raise outcome
+        faces, count = outcome[1], count + 1
+        rows += [faces[np.argsort(-faces.scale)[:1]]] if len(faces) else rows[-1:]
+    # The published files have one line more than their videos have frames: the first.
+    if len(angles) - count not in (0, 1):
+        raise InputError(f"{path}: has {len(angles)} lines for the {count} frames of {video.name}")
+    if not rows:
+        raise InputError(f"{video}: no face was found")
+    faces = join(rows)
+    truth = _from_first(np.asarray(jax.vmap(rotation_from_pose)(angles[-len(rows) :])))
+    poses = _from_first(np.asarray(faces.camera_rotation) * np.array(FACING_CAMERA)[:, None])
+    return [LabelledFace(video, np.zeros((0, 2)), pose=pose) for pose in truth], faces.replace(
+        pose=poses
+    )
+
+
+def track_labelled(model: AnyModel, source: Path, paths: Sequence[Path]) -> tuple[Labels, Faces]:
+    """The true and the tracked poses of all the videos' frames."""
+    entries, parts = list[LabelledFace | InputError](), []
+    for path in paths:
+        try:
+            own, faces = _one_video(model, path)
+        except InputError as error:
+            entries.append(error)
+        else:
+            entries += own
+            parts.append(faces)
+    return collect(source, entries), join(parts)

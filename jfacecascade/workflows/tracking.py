@@ -1,0 +1,185 @@
+"""`track`: the tracker over a stream of frames on the host, and a whole run from a video to files."""
+
+import array
+import collections
+import contextlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import jax
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+from tqdm import tqdm
+
+from jfacecascade.errors import InputError
+from jfacecascade.files.atomic import replacing
+from jfacecascade.files.cameras import assumed_lens, lens_of
+from jfacecascade.files.programs import kept_jit
+from jfacecascade.files.results import ResultFile
+from jfacecascade.files.tracks import openface_rows, track_records
+from jfacecascade.files.videos import VideoFrame, read_video, writing_video
+from jfacecascade.geometry.cameras import Camera
+from jfacecascade.methods.detector import Detector
+from jfacecascade.methods.faces import AnyModel, Faces
+from jfacecascade.methods.tracker import TrackerState, init_tracker, update_tracker
+from jfacecascade.workflows.checks import checked_images, checked_model
+from jfacecascade.workflows.detection import shipped_detector
+from jfacecascade.workflows.drawing import draw
+
+MOST_FACES = 256
+PLOTTED_TRACKS = 6
+
+
+@kept_jit
+def _step(
+    model: AnyModel,
+    detector: Detector,
+    state: TrackerState,
+    grey: UInt8[Array, "H W"],
+    seconds: Float[Array, ""],
+    camera: Camera,
+) -> tuple[TrackerState, Faces]:
+    # Time starts again at each frame, since float32 cannot tell frames apart after some days.
+    return update_tracker(
+        model, detector, state.replace(time=0 * state.time), grey, seconds, camera
+    )
+
+
+class Tracker:
+    """Follows faces through frames that are handed over one at a time, as from a camera.
+
+    Example:
+        tracker = jfc.Tracker(jfc.load("default"))
+        for frame in jfc.read_video("clip.mp4"):
+            faces = tracker.update(frame.image, frame.time)
+    """
+
+    def __init__(self, model: AnyModel, *, camera: Any = None, max_faces: int = 8) -> None:
+        if not 1 <= max_faces <= MOST_FACES:
+            raise InputError(f"max_faces must be from 1 to {MOST_FACES}")
+        self._lens, self._detector = lens_of(camera) or assumed_lens, shipped_detector()
+        self._model = jax.device_put(checked_model(model))
+        self._state = init_tracker(model, max_faces)
+        self._time: float | None = None
+
+    def update(self, image: UInt8[np.ndarray, "H W *rgb"], time: float) -> Faces:
+        """The faces seen in a frame that is shown at `time` seconds, in the order of their `track`."""
+        (image,) = checked_images([image])
+        seconds = time - (time if self._time is None else self._time)
+        if not 0 <= seconds < np.inf:
+            raise InputError(f"time must be in seconds and never go back, as to {time} it does")
+        grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image
+        camera, self._time = self._lens(grey.shape[1], len(grey)), time
+        self._state, faces = _step(
+            self._model, self._detector, self._state, grey, np.float32(seconds), camera
+        )
+        numbers = np.asarray(faces.track)
+        rows = np.argsort(numbers)[np.count_nonzero(numbers < 0) :]
+        return jax.tree.map(lambda field: np.asarray(field)[rows], faces)
+
+
+def track_frames(
+    tracker: Tracker, frames: Iterable[VideoFrame | InputError], source: Any
+) -> Iterator[tuple[VideoFrame, Faces] | InputError]:
+    for frame in tqdm(frames, "tracking", unit="frame", leave=False, disable=None):
+        try:
+            yield (
+                frame
+                if isinstance(frame, InputError)
+                else (frame, tracker.update(frame.image, frame.time))
+            )
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+
+
+class Timeline:
+    """Each track's pose and expression over time: the one thing that grows with a video, by 64 bytes a face."""
+
+    def __init__(self) -> None:
+        self._rows: dict[int, array.array] = collections.defaultdict(lambda: array.array("f"))
+        self._names: tuple[str, ...] = ()
+        self.started = False
+
+    def add(self, time: float, faces: Faces) -> None:
+        assert faces.track is not None
+        self._names, self.started = faces.expression_names, True
+        for row, track in enumerate(faces.track.tolist()):
+            expression = () if faces.expression is None else faces.expression[row]
+            self._rows[track].extend([time, *faces.pose[row], *expression])
+
+    def plot(self, path: Path) -> None:
+        """A row of two panels for each of the longest tracks."""
+        from matplotlib.figure import Figure  # slow to import
+
+        tracks = sorted(sorted(self._rows, key=lambda t: -len(self._rows[t]))[:PLOTTED_TRACKS])
+        figure = Figure((12, 2.6 * max(len(tracks), 1)), layout="constrained")
+        panels = figure.subplots(max(len(tracks), 1), 2, sharex=True, squeeze=False)
+        kinds = np.array([name.split("_")[0] for name in self._names])
+        for track, (left, right) in zip(tracks, panels, strict=False):
+            rows = np.array(self._rows[track]).reshape(-1, 4 + len(kinds))
+            steps = np.diff(rows[:, 0], append=rows[-1, 0])
+            rows = np.insert(rows, np.flatnonzero(steps > 2.5 * np.median(steps)) + 1, np.nan, 0)
+            left.plot(rows[:, 0], rows[:, 1:4], label=["pitch", "yaw", "roll"])
+            left.set(ylabel=f"track {track}: degrees")
+            for kind in dict.fromkeys(kinds):
+                right.plot(rows[:, 0], rows[:, 4:][:, kinds == kind].mean(1), label=kind)
+            right.set(ylabel="expression", ylim=(0, 1))
+        for panel, last in zip(panels[0], panels[-1], strict=True):
+            last.set(xlabel="seconds")
+            if panel.lines:
+                panel.legend(fontsize=8, ncols=4)
+        with replacing(path) as draft:
+            figure.savefig(draft)
+
+
+def track_video(
+    tracker: Tracker,
+    source: Path | int,
+    out: Path | None = None,
+    openface: Path | None = None,
+    draw_to: Path | None = None,
+    plot: Path | None = None,
+    cube: bool = False,
+    rate: float = 30.0,
+) -> Iterator[tuple[VideoFrame, Faces] | InputError]:
+    """Yield each frame's faces once they are written, and each problem when it is met.
+
+    A camera runs until Ctrl-C, which then ends the run in good order.
+    """
+    if not 0 < rate < np.inf:
+        raise InputError("the frame rate must be positive")
+    outputs = [path.resolve() for path in (out, openface, draw_to, plot) if path]
+    if len(set(outputs)) < len(outputs):
+        raise InputError("two outputs have the same name")
+    if isinstance(source, Path) and source.resolve() in outputs:
+        raise InputError(f"{source}: is the input, and an output would overwrite it")
+    if isinstance(source, Path) and plot and plot.resolve().parent == source.resolve():
+        raise InputError(f"{plot}: would be one of the frames; put it in another folder")
+
+    timeline, add_picture = Timeline(), None
+    with contextlib.ExitStack() as stack:
+        results, table = (
+            path and stack.enter_context(ResultFile(path)) for path in (out, openface)
+        )
+        frames = read_video(source, grey=not draw_to, rate=rate)
+        with contextlib.suppress(*[KeyboardInterrupt] * isinstance(source, int)):
+            for outcome in track_frames(tracker, frames, source):
+                if not isinstance(outcome, InputError):
+                    frame, faces = outcome
+                    if results:
+                        lines = track_records(faces, str(source), frame.number, frame.time)
+                        results.write(frame.number, (frame.number, 1), list(lines))
+                    if table:
+                        table.write_rows(
+                            frame.number, openface_rows(faces, frame.number, frame.time)
+                        )
+                    if draw_to:
+                        add_picture = add_picture or stack.enter_context(writing_video(draw_to))
+                        add_picture(draw(frame.image, faces, cube), frame.time)
+                    if plot:
+                        timeline.add(frame.time, faces)
+                yield outcome
+    if plot and timeline.started:
+        timeline.plot(plot)
