@@ -1,43 +1,65 @@
-"""Faces per second of `apply` and `predict` by batch size, on any backend: benchmark.py [CHECKPOINT [SIZE...]]
+"""Faces per second by batch size, on any backend: benchmark.py [CHECKPOINT [SIZE...]]
 
-It needs no data set: the faces are turned and shifted copies of the demo's portrait.
+It needs no data set: the faces are turned and shifted 128 px copies of the demo's portrait.
 """
 
 import sys
+import tempfile
+from pathlib import Path
 
 import cv2
 import jax
 import numpy as np
 
 import jfacecascade as jfc
+from jfacecascade.files.images import write_image
 from jfacecascade.workflows.demo import portrait
+from jfacecascade.workflows.photos import Photo, predict_photos
+from jfacecascade.workflows.prediction import Predictor
 
 import report
 from timing import best_seconds
 
 model = jfc.load(sys.argv[1] if len(sys.argv) > 1 else "default")
-sizes = [int(size) for size in sys.argv[2:]] or [
-    1,
-    32,
-    256,
-    *([] if jax.default_backend() == "cpu" else [4096, 16384]),
-]
-rng, source, rows = (
-    np.random.default_rng(0),
-    cv2.resize(portrait()[70:380, 107:417], (128, 128), interpolation=cv2.INTER_AREA),
-    [],
-)
-for size in sizes:
+usual = [1, 32, 256] + [4096, 16384] * (jax.default_backend() != "cpu")
+source = cv2.resize(portrait()[70:380, 107:417], (128, 128), interpolation=cv2.INTER_AREA)
+rng, box = np.random.default_rng(0), np.float32([26, 15, 76, 97])
+
+
+def faces(count):
     turns = (
         cv2.getRotationMatrix2D(rng.uniform(40, 88, 2).tolist(), rng.uniform(-20, 20), 1)
-        for _ in range(size)
+        for _ in range(count)
     )
-    images, boxes = (
-        np.stack([cv2.warpAffine(source, turn, (128, 128)) for turn in turns]),
-        np.tile(np.float32([26, 15, 76, 97]), (size, 1)),
+    return np.stack([cv2.warpAffine(source, turn, (128, 128)) for turn in turns]), np.tile(
+        box, (count, 1)
     )
-    on_device, repeats = jax.device_put((images, boxes)), max(100 // size, 3)
-    runs = (lambda: jfc.apply(model, *on_device), lambda: jfc.predict(model, images, boxes))  # noqa: B023
-    rows.append([size] + [round(size / best_seconds(run, repeats)) for run in runs])
+
+
+def rates(size, folder):
+    (images, boxes), photos = (
+        faces(size),
+        [Photo(folder / f"{n % 256}.jpg", box[None]) for n in range(size)],
+    )
+    for photo, image in zip(photos[:256], images, strict=False):
+        write_image(photo.path, image)
+    on_device = jax.device_put((images, boxes))
+    runs = (
+        lambda: jfc.apply(model, *on_device),
+        lambda: jfc.predict(model, images, boxes),
+        lambda: [len(found) for _, found in predict_photos(Predictor(model), photos)],
+    )
+    return [round(size / best_seconds(run, max(100 // size, 3))) for run in runs]
+
+
 print(jax.local_device_count(), "x", jax.devices()[0].device_kind)
-report.table(["batch", "apply", "predict"], rows)
+with tempfile.TemporaryDirectory() as scratch:
+    rows = [[size, *rates(size, Path(scratch))] for size in list(map(int, sys.argv[2:])) or usual]
+report.table(["batch", "apply, on the device", "predict, from the host", "from JPEG files"], rows)
+
+sample, cpu = faces(32), jax.devices("cpu")[0]
+work = jfc.apply.lower(model, *sample).compile().cost_analysis()["flops"] / 32
+print(f"per face: {work / 1e6:.0f} MFLOP by XLA's count, and {sample[0][0].nbytes} bytes of image")
+here, there = jfc.apply(model, *sample), jfc.apply(*jax.device_put((model, *sample), cpu))
+apart = np.abs(np.asarray(here.landmarks) - np.asarray(there.landmarks)).max()
+print(f"furthest from the CPU's landmarks: {apart:.4f} px")

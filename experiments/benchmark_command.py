@@ -1,31 +1,18 @@
 """The command line's time and peak memory, from its second use on."""
 
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import cv2
 
+import jfacecascade as jfc
 from jfacecascade.files.images import write_image
+from jfacecascade.files.videos import writing_video
 from jfacecascade.workflows.demo import portrait
 
 import report
-
-
-def measure(*arguments):
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "jfacecascade", *arguments],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.perf_counter() - start, usage.ru_maxrss // 1024
-
+from timing import command_cost
 
 with tempfile.TemporaryDirectory() as scratch:
     os.chdir(scratch)
@@ -36,15 +23,28 @@ with tempfile.TemporaryDirectory() as scratch:
         for number in range(count):
             os.link(photo, f"{count}/{number}.jpg")
     os.environ["XDG_CACHE_HOME"] = f"{scratch}/cache"
-    rows = [["one photo, first use", *measure("predict", "photo.jpg")]]
-    rows.append(["one photo", *min(measure("predict", "photo.jpg") for _ in range(3))])
-    rows.append(["--help", *measure("--help")])
+    rows = [["one photo, first use", *command_cost("predict", "photo.jpg")]]
+    rows.append(["one photo", *min(command_cost("predict", "photo.jpg") for _ in range(3))])
+    rows.append(["--help", *command_cost("--help")])
     for folder in ("8", "1000"):
-        measure("predict", folder)
+        command_cost("predict", folder)
     for name, folder in (
         ("8 photos of 52 megapixels", "8"),
         ("1,000 photos", "1000"),
         ("10,000 photos", "10000"),
     ):
-        rows.append([name, *measure("predict", folder, "--out", "faces.jsonl")])
+        rows.append([name, *command_cost("predict", folder, "--out", "faces.jsonl")])
+    frame = jfc.read_image("photo.jpg")
+    for count in (1000, 10_000):
+        with writing_video(Path(f"{count}.mp4")) as add:
+            for number in range(count):
+                add(frame, number / 30)
+    command_cost("track", "1000.mp4")
+    for count in (1000, 10_000):
+        rows.append(
+            [
+                f"track, {count:,} frames",
+                *command_cost("track", f"{count}.mp4", "--out", "faces.jsonl"),
+            ]
+        )
 report.table(["", "seconds", "peak MB"], rows)

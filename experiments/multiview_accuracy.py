@@ -7,11 +7,10 @@ import jfacecascade as jfc
 from jfacecascade.geometry.layouts import IBUG68, INNER49
 from jfacecascade.methods.multiview import RESOLUTION, SIDES, VIEW_SIDE
 from jfacecascade.parts import lbp
-from jfacecascade.parts.shape_fit import frontal_fit
 from jfacecascade.training.batches import Source, mean_shape
 from jfacecascade.training.multiview import schedule_of, train_scorers
 from jfacecascade.workflows.demo import portrait
-from jfacecascade.workflows.prediction import cut_out
+from jfacecascade.workflows.prediction import as_crop, cut_out, stacked
 
 import recipes
 import report
@@ -29,8 +28,7 @@ typical = mean_shape(Source(train.with_points(INNER49), outlines=train.points))
 
 @jax.jit
 def run(model, pixels, place, init):
-    crop = jfc.Crop(pixels, place[4:6], place[6], place[7:9])
-    return jfc.run_multiview(model, crop, place[:4], init=init).landmarks
+    return jfc.run_multiview(model, as_crop(pixels, place), place[:4], init=init).landmarks
 
 
 def variants(labels):
@@ -38,6 +36,7 @@ def variants(labels):
         cut_out(jfc.read_image(path), box)
         for path, box in zip(labels.paths, labels.boxes, strict=True)
     ]
+    faces = list(zip(*stacked(faces), strict=True))
     cascade = jfc.evaluate(default, labels).faces.landmarks[:, inner]
     boxed = (
         labels.boxes[:, None, :2]

@@ -2,9 +2,11 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import cv2
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -16,6 +18,15 @@ from jfacecascade.workflows import demo
 DATA = Path(os.environ.get("JFC_DATA", Path(__file__).parents[2] / "shared/data"))
 BOX = np.array([170, 105, 185, 235], np.float32)  # the face in the portrait
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the data sets are absent")
+
+
+def pytest_configure(config):
+    """Compiling is most of the tests' time, so workers and subprocesses share a cache."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
 
 
 @pytest.fixture(scope="session")

@@ -139,15 +139,15 @@ def test_a_face_with_no_visible_point_stays_finite(paper, portrait):
 
 def test_every_stage_is_available_and_convergence_holds_the_answer(paper, portrait):
     states, _ = jax.jit(jfc.run_stages, static_argnames="tolerance")(
-        paper, portrait, BOX, tolerance=0.02
+        paper, portrait, BOX, tolerance=0.04
     )
     moves = [
         np.sqrt(np.mean(np.sum((b.landmarks - a.landmarks) ** 2, -1))) / b.frame.size
         for a, b in zip(states, states[1:], strict=False)
     ]
-    first_small = np.argmax(np.array(moves) <= 0.02)
+    first_small = np.argmax(np.array(moves) <= 0.04)
     assert len(states) == 5
-    assert moves[0] > 0.02
+    assert moves[0] > 0.04
     assert moves[first_small] > 0
     assert first_small < 3
     assert not np.any(moves[first_small + 1 :])

@@ -144,6 +144,7 @@ def test_demo_gives_the_same_from_a_new_a_used_and_an_unwritable_cache(tmp_path)
     outputs = []
     for cache in ("cache", "cache", "file"):
         environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / cache)}
+        del environment["JAX_COMPILATION_CACHE_DIR"]
         done = subprocess.run(
             [sys.executable, "-m", "jfacecascade", "demo"],
             cwd=tmp_path,

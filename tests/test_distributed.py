@@ -26,9 +26,11 @@ evaluated = list(read)
 linear.BLOCK = 64
 model = jfc.train(labels, starts=30).model
 schedule = Schedule(5, 32, 0.1, warm_up=1, chunk_size=4)
-weights = descend(lambda w, b: jnp.mean((w - b) ** 4), jnp.zeros(2), lambda rng, n: rng.normal(1, 1, (n, 2)), optax.sgd(0.01), schedule)
+loss, batch = lambda w, b: jnp.mean((w - b) ** 4), lambda rng, size: rng.normal(1, 1, (size, 2))
+weights = descend(loss, jnp.zeros(2), batch, optax.sgd(0.01), schedule)
 change = model.stages[0].landmark_map
-np.savez(f"{folder}/{jax.process_index()}-of-{jax.process_count()}", errors=errors, read=evaluated, change=change, weights=weights)
+path = f"{folder}/{jax.process_index()}-of-{jax.process_count()}"
+np.savez(path, errors=errors, read=evaluated, change=change, weights=weights)
 """
 
 

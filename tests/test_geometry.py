@@ -7,8 +7,8 @@ from scipy.spatial.transform import Rotation
 
 import jfacecascade as jfc
 from jfacecascade.geometry import rotations
-from jfacecascade.geometry.crops import crop_face_on_host
 from jfacecascade.geometry.layouts import LAYOUTS
+from jfacecascade.workflows.prediction import cut_out, stacked
 
 
 def test_pose_is_scipys_xyz_of_the_negated_angles(rng):
@@ -63,9 +63,9 @@ def test_host_and_device_cut_the_same_crop(rng, shape):
     ).astype(np.float32)
     crops = jax.jit(jax.vmap(jfc.crop_face, (None, 0)))(image, boxes)
     for index, box in enumerate(boxes):
-        pixels, origin, step = crop_face_on_host(image, box)
+        (pixels,), (place,) = stacked([cut_out(image, box)])
         np.testing.assert_array_equal(crops.pixels[index], pixels)
-        np.testing.assert_array_equal([*crops.origin[index], crops.step[index]], [*origin, step])
+        np.testing.assert_array_equal([*crops.origin[index], crops.step[index]], place[4:7])
 
 
 @pytest.mark.parametrize("side", [60.0, 200.0, 400.0])
@@ -98,3 +98,10 @@ def test_mirror_pairs_are_mirror_images_on_the_head(layout, default):
     np.testing.assert_allclose(points[list(layout.mirror)] * [-1, 1, 1], points, atol=0.5)
     assert points[layout.group("left_eye"), 0].min() > 0  # the subject's left is image right
     assert len(set(layout.names)) == len(layout)
+
+
+def test_uint8_and_float_images_give_the_same_view(portrait):
+    grey, frame = portrait[..., 1], jfc.Frame(np.array([250.2, 210.7]), np.array([120.0, 50.0]))
+    box = np.array([190.0, 150, 120, 120])
+    view = jax.jit(lambda image: jfc.sample_view(jfc.crop_face(image, box), frame, 90, 40.0))
+    np.testing.assert_allclose(view(grey), view(grey.astype(np.float32)), atol=1e-2)

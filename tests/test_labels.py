@@ -24,7 +24,8 @@ def dlib_text(points):
         f"<part name='{i}' x='{x}' y='{y}'/>\n" for i, (x, y) in reversed(list(enumerate(points)))
     )
     box = "<box top='2' left='1' width='30' height='40'"
-    return f"<dataset><images>\n<image file='é 1.jpg'>\n{box}>\n{parts}</box>\n{box} ignore='1'/></image></images></dataset>"
+    boxes = f"{box}>\n{parts}</box>\n{box} ignore='1'/>"
+    return f"<dataset><images>\n<image file='é 1.jpg'>\n{boxes}</image></images></dataset>"
 
 
 def wflw_text(points):

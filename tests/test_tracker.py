@@ -123,7 +123,7 @@ def test_scan_over_frames_and_vmap_over_streams_equal_the_host_loop(default, act
     def whole(frames):
         return jax.lax.scan(
             lambda state, x: update(state, *x),
-            jfc.init_tracker(default, 2),
+            jfc.init_tracker(default),
             (frames, np.arange(5) / 30),
         )[1]
 

@@ -138,3 +138,14 @@ def test_training_refuses_what_it_cannot_use(tmp_path):
         jfc.train(path)
     with pytest.raises(jfc.InputError, match="empty folder"):
         jfc.train(path, tmp_path)
+
+
+def test_fine_tuning_changes_the_descriptors_and_keeps_the_fit(tmp_path, portrait, face, default):
+    labels = warped_portraits(tmp_path, portrait, face.landmarks[[36, 45, 30, 48, 54]], 8)
+    model = jfc.train(labels, steps=5).model
+    before, after = (
+        m.stages[-1].descriptor.gather for m in (default, model.stages[0].descriptor.guide)
+    )
+    assert 0 < np.abs(after - before).max() < 0.01
+    assert model.layout.normalising_pair == (0, 1)
+    assert jfc.evaluate(model, labels).figures["nme"] < 2

@@ -30,9 +30,9 @@ def step(image, moments, model):
     return optax.apply_updates(image, change), moments, value
 
 
-optimiser = optax.adam(1.0)
+optimiser = optax.adam(optax.linear_schedule(1.0, 0.0, 40))
 moments, losses = optimiser.init(image), []
-for _ in range(30):
+for _ in range(40):
     image, moments, value = step(image, moments, model)
     losses.append(float(value))
 print(f"loss {losses[0]:.3f} -> {losses[-1]:.3f}")

@@ -12,7 +12,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from jfacecascade.errors import InputError, first_line
 from jfacecascade.files.atomic import replacing
@@ -25,6 +24,20 @@ from jfacecascade.parts.learned import Block, LearnedDescriptor
 from jfacecascade.parts.part_model import PartModel
 from jfacecascade.parts.shape_model import ShapeModel
 from jfacecascade.parts.sift import SiftDescriptor
+
+
+@contextlib.contextmanager
+def _root_logger_spared() -> Iterator[None]:
+    """Orbax logs through absl, which configures the root logger if it finds no handler there."""
+    logging.root.addHandler(placeholder := logging.NullHandler())
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(placeholder)
+
+
+with _root_logger_spared():
+    import orbax.checkpoint as ocp
 
 FORMAT_VERSION = 1
 DESCRIPTION = "model.json"
@@ -188,10 +201,6 @@ def _checkpointer() -> Iterator[ocp.Checkpointer]:
     # Each process reads and writes for itself, so none waits for the others.
     me = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
-    # Orbax logs through absl, which configures the root logger if it finds no handler there.
-    logging.root.addHandler(placeholder := logging.NullHandler())
-    try:
+    with _root_logger_spared():
         handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
         yield ocp.Checkpointer(handler, multiprocessing_options=alone)
-    finally:
-        logging.root.removeHandler(placeholder)

@@ -46,6 +46,9 @@ class Camera(Struct):
         """x / z and y / z of what is seen at some pixels."""
         bent = (jnp.asarray(pixels) - self.centre) / self.focal
 
+        if isinstance(self.distortion, np.ndarray) and not self.distortion.any():
+            return bent
+
         def closer(_: int, rays: Array) -> Array:
             gain, shift = self._bend(rays)
             return (bent - shift) / jnp.maximum(gain, 0.2)  # beyond its range a lens model folds

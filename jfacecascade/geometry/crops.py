@@ -4,7 +4,8 @@ A crop copies pixels and resamples nothing: the image is halved until the face f
 window is cut out. So OpenCV on the host and JAX on the device give the very same crop.
 """
 
-from types import ModuleType
+import math
+from collections.abc import Callable
 from typing import Any
 
 import chex
@@ -13,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Real, UInt8
+from jaxtyping import Array, ArrayLike, Float, Int, Real, UInt8
 
 from jfacecascade.geometry.frames import Frame
 from jfacecascade.geometry.fusion import fenced
@@ -31,6 +32,7 @@ class Crop(Struct):
     origin: Float[Array, "2"]  # where the centre of the top-left pixel lies in the image
     step: Float[Array, ""]  # image pixels per crop pixel
     image_size: Float[Array, "2"]  # width, height
+    blocks: Int[Array, "N"] | None = None  # see `with_blocks`
 
 
 def to_grey(image: Real[Array, "H W *rgb"]) -> Real[Array, "H W"]:
@@ -57,27 +59,32 @@ def _most_halvings(image_shape: tuple[int, ...]) -> int:
     return ((max(image_shape[:2]) - 1) // CROP_SIDE).bit_length()
 
 
-def _window(xp: ModuleType, box: Any, image_shape: tuple[int, ...]) -> tuple[Any, ...]:
-    """The number of halvings, the crop's corner in the halved image, its origin and its step."""
-    limits = LARGEST_FACE**2 * 4.0 ** np.arange(_most_halvings(image_shape))
-    halvings = (box[2] * box[3] >= limits).sum()
-    step = (1 << halvings).astype(box.dtype)
-    corner = xp.floor((box[:2] + box[2:] / 2) / step) - CROP_SIDE // 2
-    return halvings, corner, corner * step + (step - 1) / 2, step
+def _window(box: Any, image_shape: tuple[int, ...], floor: Callable) -> tuple[Any, ...]:
+    """The number of halvings, the step, and x and y of the crop's corner in the halved image."""
+    x, y, width, height = box
+    limits = (LARGEST_FACE**2 * 4.0**count for count in range(_most_halvings(image_shape)))
+    halvings = sum(1 * (width * height >= limit) for limit in limits)
+    step = 1 << halvings
+    left, top = (
+        floor(middle / step) - CROP_SIDE // 2 for middle in (x + width / 2, y + height / 2)
+    )
+    return halvings, step, left, top
 
 
 def crop_face(image: Real[ArrayLike, "H W *rgb"] | Crop, box: Float[ArrayLike, "4"]) -> Crop:
-    """Cut the window around a box (x, y, width, height). A crop is passed through as it is."""
+    """Cut the window around a box (x, y, width, height). A crop is passed through."""
     if isinstance(image, Crop):
-        return image
+        return with_blocks(image)
     image = jnp.asarray(image)
     chex.assert_shape(image, (None, None) if image.ndim == 2 else (None, None, 3))
     if image.dtype != jnp.uint8:
         image = image.astype(float)
     level = to_grey(image)
-    halvings, corner, origin, step = _window(
-        jnp, lax.stop_gradient(jnp.asarray(box, float)), image.shape
+    halvings, step, *edges = _window(
+        lax.stop_gradient(jnp.asarray(box, float)), image.shape, jnp.floor
     )
+    corner, step = jnp.stack(edges), jnp.asarray(step, float)
+    origin = corner * step + (step - 1) / 2
     columns, rows = corner.astype(int)[:, None] + jnp.arange(CROP_SIDE)
     pixels = jnp.zeros((CROP_SIDE, CROP_SIDE), level.dtype)
     for count in range(_most_halvings(image.shape) + 1):
@@ -90,18 +97,19 @@ def crop_face(image: Real[ArrayLike, "H W *rgb"] | Crop, box: Float[ArrayLike, "
         # Two takes, of rows and then of columns, need no padded copy of the whole image.
         window = level.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
         pixels = jnp.where(inside & (halvings == count), window, pixels)
-    return Crop(pixels, origin, step, jnp.array(image.shape[1::-1], float))
+    return with_blocks(Crop(pixels, origin, step, jnp.array(image.shape[1::-1], float)))
 
 
 def crop_face_on_host(
     image: UInt8[np.ndarray, "H W *rgb"], box: Float[np.ndarray, "4"]
-) -> tuple[UInt8[np.ndarray, "S S"], Float[np.ndarray, "2"], float]:
-    """`crop_face` with OpenCV, touching only the window. Gives the pixels, origin and step."""
-    pixels = np.zeros((CROP_SIDE, CROP_SIDE), np.uint8)
-    halvings, corner, origin, step = _window(np, box, image.shape)
-    x, y = int(corner[0]), int(corner[1])
+) -> tuple[UInt8[np.ndarray, "h w"], tuple[int, int], tuple[float, float], int]:
+    """`crop_face` with OpenCV, touching only the window.
+
+    Gives the part of the crop that is inside the image, its top and left there, the origin and the step.
+    """
+    halvings, step, x, y = _window(list(box), image.shape, math.floor)
     left, top, right, bottom = (
-        max(edge, 0) << int(halvings) for edge in (x, y, x + CROP_SIDE, y + CROP_SIDE)
+        max(edge, 0) * step for edge in (x, y, x + CROP_SIDE, y + CROP_SIDE)
     )
     window: np.ndarray = image[top:bottom, left:right]
     if window.size:
@@ -114,9 +122,14 @@ def crop_face_on_host(
                     window, 0, height % 2, 0, width % 2, cv2.BORDER_CONSTANT
                 )
             window = cv2.resize(window, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        left, top = max(-x, 0), max(-y, 0)
-        pixels[top : top + window.shape[0], left : left + window.shape[1]] = window
-    return pixels, origin, step
+    origin = x * step + (step - 1) / 2, y * step + (step - 1) / 2
+    # The copy lets go of the image.
+    inside = (
+        (window.copy() if window.base is not None else window)
+        if window.size
+        else np.zeros((0, 0), np.uint8)
+    )
+    return inside, (max(-y, 0), max(-x, 0)), origin, step
 
 
 def sample_view(
@@ -124,32 +137,51 @@ def sample_view(
 ) -> Float[Array, "side side"]:
     """A square picture centred on the frame, with `resolution` pixels per face unit. Bilinear."""
     origin, axis = (frame.origin - crop.origin) / crop.step, frame.axis / (crop.step * resolution)
+    crop, (height, width) = with_blocks(crop), crop.pixels.shape
 
-    def sample() -> Float[Array, "side side"]:
+    def positions() -> tuple[Float[Array, "side side"], Float[Array, "side side"]]:
         grid = jnp.arange(side) - (side - 1) / 2
         x = origin[0] + axis[0] * grid - axis[1] * grid[:, None]
         y = origin[1] + axis[1] * grid + axis[0] * grid[:, None]
-        return interpolate(crop.pixels, x, y)
+        return jnp.clip(x, 0, width - 1.001), jnp.clip(y, 0, height - 1.001)
 
-    return fenced(sample)
+    def corners() -> Int[Array, "side side"]:
+        x, y = lax.stop_gradient(positions())
+        index = jnp.nan_to_num(jnp.floor(y) * width + jnp.floor(x)).astype(jnp.float32)
+        # Past 2**23 a float's low bits are the integer; XLA's own conversion is not vectorised.
+        return lax.bitcast_convert_type(index + 2.0**23, jnp.int32) & (2**23 - 1)
+
+    def blend(a: Array, b: Array, c: Array, d: Array) -> Float[Array, "side side"]:
+        across, down = (along - jnp.floor(along) for along in positions())
+        a, b, c, d = (value.astype(across.dtype) for value in (a, b, c, d))
+        upper, lower = a + (b - a) * across, c + (d - c) * across
+        return upper + (lower - upper) * down
+
+    at = fenced(corners)
+    if (blocks := crop.blocks) is None:
+        return fenced(
+            lambda: blend(*(look_up(crop.pixels, at + k) for k in (0, 1, width, width + 1)))
+        )
+    packed = fenced(lambda: look_up(blocks, at))
+    return fenced(lambda: blend(*(packed >> 8 * byte & 255 for byte in range(4))))
 
 
-def interpolate(
-    pixels: Real[Array, "H W"], x: Float[Array, "*shape"], y: Float[Array, "*shape"]
-) -> Float[Array, "*shape"]:
-    """Bilinear values at positions, which stop at the picture's edge."""
-    height, width = pixels.shape
-    x, y = jnp.clip(x, 0, width - 1.001), jnp.clip(y, 0, height - 1.001)
-    column, row = x.astype(jnp.int32), y.astype(jnp.int32)
-    flat, corner = pixels.ravel(), row * width + column
-    a, b, c, d = (
-        flat.at[corner + shift]
-        .get(mode="promise_in_bounds", wrap_negative_indices=False)
-        .astype(x.dtype)
-        for shift in (0, 1, width, width + 1)
-    )
-    upper, lower = a + (b - a) * (x - column), c + (d - c) * (x - column)
-    return upper + (lower - upper) * (y - row)
+def with_blocks(crop: Crop) -> Crop:
+    """Pack each 2 × 2 block of a uint8 crop into one number, so that a view takes a quarter of the look-ups."""
+    if crop.blocks is not None or crop.pixels.dtype != jnp.uint8:
+        return crop
+
+    def pack() -> Int[Array, "N"]:
+        flat, width = jnp.ravel(crop.pixels).astype(jnp.int32), crop.pixels.shape[1]
+        a, b, c, d = (flat[k:][: len(flat) - width - 1] for k in (0, 1, width, width + 1))
+        return a | b << 8 | c << 16 | d << 24
+
+    return crop.replace(blocks=fenced(pack))
+
+
+def look_up(table: Array, index: Int[Array, "*shape"]) -> Array:
+    """The flattened table's entries at indices that are known to lie inside it."""
+    return jnp.ravel(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def sample_patches(

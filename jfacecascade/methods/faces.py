@@ -64,7 +64,7 @@ def observe(
     model: AnyModel,
     image: Image,
     box: Float[Array, "4"],
-    camera: Camera,
+    camera: Camera | None,
     frame: Frame | None = None,
 ) -> tuple[State, Assessment | None]:
     """Any checkpoint's answer for a box. A cascade starts in `frame` if there is one."""
@@ -78,15 +78,16 @@ def face_from(
     shape_model: ShapeModel,
     state: State,
     assessment: Assessment | None,
-    camera: Camera,
+    camera: Camera | None,
     image_size: Float[Array, "2"],
     hold: Bool[Array, "K"] | bool = False,
 ) -> Faces:
     """One face's row of `Faces`, with its perspective fit, which leaves the `hold` coefficients."""
     fit, landmarks = state.fit, state.landmarks
+    rounds, camera = (0, assumed_camera(image_size)) if camera is None else (1, camera)
     # An assumed field of view says nothing about the shape, so then only the pose is fitted again.
     hold = jnp.broadcast_to(~camera.known | hold, fit.coefficients.shape)
-    head = fit_perspective(shape_model, camera, landmarks, state.visibility, fit, 1, hold)
+    head = fit_perspective(shape_model, camera, landmarks, state.visibility, fit, rounds, hold)
     inside = ((landmarks >= -0.5) & (landmarks <= image_size - 0.5)).all(-1)
     by_head = (
         assessment.self_occlusion > 0 if assessment else facing(shape_model, fit.rotation) < GRAZING
@@ -122,7 +123,6 @@ def analyse_face(
     valid = jnp.isfinite(box).all() & (box[2:] > 0).all()
     usable = jnp.where(valid, box, 1.0)
     crop = crop_face(image, usable)
-    camera = assumed_camera(crop.image_size) if camera is None else camera
     state, assessment = observe(model, crop, usable, camera)
     face = face_from(model.shape_model, state, assessment, camera, crop.image_size)
     score = None if face.score is None else face.score * valid

@@ -83,7 +83,7 @@ def detect_in_frame(detector: Detector, grey: Real[Array, "H W"], slots: int) ->
 def sight_faces(
     model: AnyModel,
     grey: Real[Array, "H W"],
-    camera: Camera,
+    camera: Camera | None,
     expected: Frame,
     tried: Bool[Array, "K"],
     followed: Bool[Array, "K"],

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
-from jfacecascade.geometry.cameras import Camera, assumed_camera
+from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.crops import to_grey
 from jfacecascade.geometry.frames import Frame
 from jfacecascade.geometry.fusion import fenced
@@ -99,7 +99,6 @@ def update_tracker(
     chex.assert_shape(image, (None, None) if image.ndim == 2 else (None, None, 3))
     grey = image if image.ndim == 2 else fenced(lambda: to_grey(image))
     size, slots = jnp.array(grey.shape[::-1], float), len(state.followed)
-    camera = assumed_camera(size) if camera is None else camera
     seconds, scene = jnp.maximum(time - state.time, 1e-3), scene_cuts.thumbnail(grey)
 
     tracks = state.tracks.replace(unseen=state.tracks.unseen + seconds)
@@ -211,7 +210,9 @@ def _advanced(track: Track, seen: Sighting, born: Array, unbroken: Array, second
     )
 
 
-def _face_of(model: AnyModel, track: Track, seen: Sighting, camera: Camera, size: Array) -> Faces:
+def _face_of(
+    model: AnyModel, track: Track, seen: Sighting, camera: Camera | None, size: Array
+) -> Faces:
     """The smoothed points, with pose and expression fitted to the track's own head."""
     shape_model, points = model.shape_model, track.motion.points
     # The paper's basis mixes expression into every mode, so none of it can be held.

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt8
 
-from jfacecascade.geometry.crops import Crop, halve, sample_view
+from jfacecascade.geometry.crops import Crop, halve, look_up, sample_view
 from jfacecascade.geometry.frames import Frame
 from jfacecascade.geometry.fusion import fenced
 
@@ -70,9 +70,6 @@ def lbp_scores(
     corners = jnp.clip(positions + room // 2, 0, room)
     starts = fenced(lambda: corners[..., 1] * view_side + corners[..., 0])
     rows = jnp.arange(weights.shape[0] * weights.shape[1]).reshape(weights.shape[:2]) * CODES
-
-    def look_up(table: Array, index: Array) -> Array:
-        return table.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
     def terms() -> Float[Array, "D cells P"]:
         return look_up(

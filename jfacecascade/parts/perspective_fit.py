@@ -54,7 +54,8 @@ def fit_perspective(
     """Fit rotation, position and deformation to one face's landmarks, from any source.
 
     The cost is `fit_pose_shape`'s. A picture cannot tell size from distance, so the head is taken
-    to be of mean size. A rigid step comes first, then `rounds` steps in pose and shape together.
+    to be of mean size. A rigid step comes first, then `rounds` steps in pose and shape together;
+    with none, a second rigid one.
 
     Args:
         init: the weak-perspective fit to start from; by default one is made.
@@ -68,14 +69,18 @@ def fit_perspective(
     rays = camera.rays(jnp.concatenate([points, fit.offset[None]]))
     head, rays = place_head(camera, fit, rays[-1]), rays[:-1]
     rigid = model.replace(basis=model.basis[:0], spread=model.spread[:0], expression_names=())
-    head, _ = _moved(rigid, rays, trust, head.replace(coefficients=head.coefficients[:0]), None)
-    return lax.fori_loop(
-        0,
-        rounds,
-        lambda _, head: perspective_step(model, rays, trust, head, hold),
-        head.replace(coefficients=fit.coefficients),
-        unroll=rounds == 1,
-    )
+    for _ in range(1 if rounds else 2):
+        head, _ = _moved(rigid, rays, trust, head.replace(coefficients=fit.coefficients[:0]), None)
+    head = head.replace(coefficients=fit.coefficients)
+    if rounds:
+        head = lax.fori_loop(
+            0,
+            rounds,
+            lambda _, head: perspective_step(model, rays, trust, head, hold),
+            head,
+            unroll=rounds == 1,
+        )
+    return head
 
 
 def perspective_step(

@@ -12,7 +12,7 @@ from jfacecascade.errors import InputError
 from jfacecascade.files.cameras import assumed_lens, lens_of
 from jfacecascade.files.programs import kept_jit
 from jfacecascade.geometry.cameras import Camera
-from jfacecascade.geometry.crops import Crop, crop_face_on_host
+from jfacecascade.geometry.crops import CROP_SIDE, Crop, crop_face_on_host
 from jfacecascade.methods.faces import AnyModel, Faces, analyse_face
 from jfacecascade.methods.pipeline import CANDIDATE, is_face
 from jfacecascade.workflows.checks import checked_boxes, checked_images, checked_model
@@ -26,31 +26,46 @@ CPU_BATCH, ACCELERATOR_BATCH = 32, 1024
 class FaceInImage(NamedTuple):
     """A face that is cut out and waits for the cascade."""
 
-    pixels: UInt8[np.ndarray, "S S"]
-    place: Float[np.ndarray, "26"]  # the box; the crop's origin, step and image size; the camera
+    pixels: UInt8[np.ndarray, "h w"]  # the part of the crop that is inside the image
+    corner: tuple[int, int]  # its top and left in the crop
+    place: tuple[float, ...]  # the box, then the crop's origin, step and image size
+    camera: Camera
 
 
 def cut_out(
     image: UInt8[np.ndarray, "H W *rgb"], box: Float[np.ndarray, "4"], camera: Camera | None = None
 ) -> FaceInImage:
-    pixels, origin, step = crop_face_on_host(image, box)
+    pixels, corner, origin, step = crop_face_on_host(image, box)
     height, width = image.shape[:2]
-    camera = camera or assumed_lens(width, height)
-    parts = box, origin, (step, width, height), camera.focal, camera.centre, camera.distortion
-    return FaceInImage(pixels, np.concatenate([*parts, (camera.source,)], dtype=np.float32))
+    place = *box.tolist(), *origin, step, width, height
+    return FaceInImage(pixels, corner, place, camera or assumed_lens(width, height))
 
 
-def _cameras(places: Float[Any, "B 26"]) -> Camera:
-    return Camera(
-        places[:, 9:11], places[:, 11:13], places[:, 13:25], places[:, 25].astype("int32")
-    )
+def stacked(
+    faces: Sequence[FaceInImage],
+) -> tuple[UInt8[np.ndarray, "B S S"], Float[np.ndarray, "B 9"]]:
+    """The crops and their places as arrays."""
+    size = len(faces) * CROP_SIDE**2
+    room = np.zeros(size + 64, np.uint8)
+    # On a CPU, JAX takes an array that starts at a multiple of 64 without copying it.
+    pixels = room[-room.ctypes.data % 64 :][:size].reshape(-1, CROP_SIDE, CROP_SIDE)
+    for crop, (inside, (top, left), _, _) in zip(pixels, faces, strict=True):
+        crop[top : top + len(inside), left : left + inside.shape[1]] = inside
+    return pixels, np.array([face.place for face in faces], np.float32)
+
+
+def as_crop(pixels: UInt8[Array, "S S"], place: Float[Array, "9"]) -> Crop:
+    return Crop(pixels, place[4:6], place[6], place[7:])
 
 
 def _analyse_crops(
-    model: AnyModel, pixels: UInt8[Array, "B S S"], places: Float[Array, "B 26"]
+    model: AnyModel,
+    pixels: UInt8[Array, "B S S"],
+    places: Float[Array, "B 9"],
+    cameras: Camera | None,
 ) -> Faces:
-    crops = Crop(pixels, places[:, 4:6], places[:, 6], places[:, 7:9])
-    faces = jax.vmap(analyse_face, (None, 0, 0, 0))(model, crops, places[:, :4], _cameras(places))
+    crops = jax.vmap(as_crop)(pixels, places)
+    faces = jax.vmap(analyse_face, (None, 0, 0, 0))(model, crops, places[:, :4], cameras)
     return faces.replace(camera=None)  # the host has it, and each array returned costs time
 
 
@@ -107,10 +122,12 @@ class Predictor:
 
     def _analyse_chunk(self, faces: Sequence[FaceInImage], size: int) -> Faces:
         padded = [*faces, *[faces[0]] * (size - len(faces))]
-        pixels, places = map(np.array, zip(*padded, strict=True))
-        found = self._run(self._placed, pixels, places)
-        found = jax.tree.map(lambda field: np.asarray(field)[: len(faces)], found)
-        return found.replace(camera=_cameras(places[: len(faces)]))
+        cameras = Camera(
+            *map(np.array, zip(*(vars(face.camera).values() for face in padded), strict=True))
+        )
+        found = self._run(self._placed, *stacked(padded), cameras if cameras.known.any() else None)
+        found = jax.tree.map(np.asarray, found.replace(camera=cameras))
+        return found if len(faces) == size else found[: len(faces)]
 
     def candidates(
         self, image: UInt8[np.ndarray, "H W *rgb"], camera: Camera | None

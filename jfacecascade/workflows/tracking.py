@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.files.atomic import replacing
-from jfacecascade.files.cameras import assumed_lens, lens_of
+from jfacecascade.files.cameras import lens_of
 from jfacecascade.files.programs import kept_jit
 from jfacecascade.files.results import ResultFile
 from jfacecascade.files.tracks import openface_rows, track_records
@@ -39,7 +39,7 @@ def _step(
     state: TrackerState,
     grey: UInt8[Array, "H W"],
     seconds: Float[Array, ""],
-    camera: Camera,
+    camera: Camera | None,
 ) -> tuple[TrackerState, Faces]:
     # Time starts again at each frame, since float32 cannot tell frames apart after some days.
     return update_tracker(
@@ -59,7 +59,7 @@ class Tracker:
     def __init__(self, model: AnyModel, *, camera: Any = None, max_faces: int = 8) -> None:
         if not 1 <= max_faces <= MOST_FACES:
             raise InputError(f"max_faces must be from 1 to {MOST_FACES}")
-        self._lens, self._detector = lens_of(camera) or assumed_lens, shipped_detector()
+        self._lens, self._detector = lens_of(camera), shipped_detector()
         self._model = jax.device_put(checked_model(model))
         self._state = init_tracker(model, max_faces)
         self._time: float | None = None
@@ -71,7 +71,7 @@ class Tracker:
         if not 0 <= seconds < np.inf:
             raise InputError(f"time must be in seconds and never go back, as to {time} it does")
         grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image
-        camera, self._time = self._lens(grey.shape[1], len(grey)), time
+        camera, self._time = self._lens(grey.shape[1], len(grey)) if self._lens else None, time
         self._state, faces = _step(
             self._model, self._detector, self._state, grey, np.float32(seconds), camera
         )
