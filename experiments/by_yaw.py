@@ -18,7 +18,7 @@ def show(model):
         jfc.evaluate(model, sets.labels(name), normaliser="box")
         for name in ("merl-rav-test", "aflw2000", "pointing04")
     )
-    merl_yaw = jfc.evaluate(jfc.load("default"), merl.labels).faces.pose[:, 1]
+    merl_yaw = jfc.evaluate(jfc.load("default"), sets.labels("merl-rav-test")).faces.pose[:, 1]
     columns = [(merl_yaw, merl.errors)]
     for posed in (aflw, pointing):
         errors = jfc.angle_errors(posed.faces.pose, posed.labels.poses)[:, 1]

@@ -13,7 +13,7 @@ for feedback in (True, False):
     model = train_descriptors(
         recipes.untrained_default(feedback),
         sampler,
-        Schedule(1000, 64, warm_up=50),
+        Schedule(2000, 64, warm_up=50),
         sets.RUNS / f"feedback-{feedback}",
     )
     tests = sets.full_300w(), sets.labels("cofw-68"), sets.labels("merl-rav-test")

@@ -50,6 +50,7 @@ def variants(labels):
         ("start from the box alone", model, boxed),
         ("hidden points counted", model.replace(self_occlusion=False), nothing),
         ("start from `default`'s answer", model, cascade),
+        ("that start, hidden points counted", model.replace(self_occlusion=False), cascade),
     ):
         yield (
             name,

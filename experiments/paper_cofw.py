@@ -45,7 +45,7 @@ for axis, key, label, papers in zip(
 report.save(axes, "cofw-stages")
 
 if "--ablation" in sys.argv:
-    solving, rows = dataclasses.replace(SIFT_SOLVING, starts=5, visibility_starts=2), []
+    solving, rows = dataclasses.replace(SIFT_SOLVING, starts=8, visibility_starts=3), []
     for name, use_visibility, use_fit, papers in (
         ("plain", False, False, 7.70),
         ("with occlusion", True, False, 6.61),

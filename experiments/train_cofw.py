@@ -1,16 +1,25 @@
-"""Recipe for `cofw`: one stage on top of `default`, solved on COFW's training faces."""
+"""Recipe for `cofw`: `default`, fine-tuned on COFW's training faces, with one stage solved on top."""
 
 import jfacecascade as jfc
 from jfacecascade.training.batches import Source
 from jfacecascade.training.learned import calibrate_error
-from jfacecascade.training.recipes import train_guided
+from jfacecascade.training.recipes import fine_tuned, train_guided
 from jfacecascade.workflows.labelled import predict_labelled
 
 import sets
 
-guide, (train, held_out) = jfc.load("default"), sets.split("cofw")
-train, found = predict_labelled(guide, sets.with_tight_boxes(train))
-model = train_guided(guide, Source(train, outlines=found.landmarks), sets.occluders(train))
-validation = jfc.evaluate(model, sets.with_tight_boxes(held_out))
+train, held_out = map(sets.with_tight_boxes, sets.split("cofw"))
+occluders = sets.occluders(train)
+
+
+def source_for(guide):
+    labels, found = predict_labelled(guide, train)
+    return Source(labels, outlines=found.landmarks)
+
+
+default = jfc.load("default")
+guide = fine_tuned(default, source_for(default), 600, 0, occluders)
+model = train_guided(guide, source_for(guide), occluders)
+validation = jfc.evaluate(model, held_out)
 print("validation:", validation.figures)
 jfc.save(calibrate_error(model, [validation]), sets.CHECKPOINTS / "cofw", half_precision=True)

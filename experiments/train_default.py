@@ -1,5 +1,7 @@
 """Recipe for `default`. Run it again after a kill, and it continues."""
 
+import dataclasses
+
 import jfacecascade as jfc
 from jfacecascade.files.labels import concatenate
 from jfacecascade.training.augment import Augmentation
@@ -14,6 +16,14 @@ import recipes
 import report
 import sets
 
+MILD = {
+    "wide_roll_share": 0.08,
+    "occluded_share": 0.25,
+    "degraded_share": 0.15,
+    "cut_share": 0.04,
+    "keystone": 0.03,
+    "box_lean": 0.55,
+}
 train, held_out = (
     {name: sets.split(name)[part] for name in ("300w", "merl-rav", "300w-lp")} for part in (0, 1)
 )
@@ -25,38 +35,34 @@ def kept(name, make):
     return jfc.load(folder)
 
 
+def trained(shape_model, schedule, **augmentation):
+    """Each call goes on from where the one before it stopped."""
+    start = recipes.untrained_default().replace(shape_model=shape_model)
+    return train_descriptors(
+        start, recipes.default_sampler(**augmentation), schedule, sets.RUNS / "default-state"
+    )
+
+
 def calibrated_head():
     """Train at a steady rate, then fit the 3D model to the landmarks found on training faces."""
-    start = recipes.untrained_default()
-    model = train_descriptors(
-        start,
-        recipes.default_sampler(),
-        Schedule(6_500, decay_share=1e-6),
-        sets.RUNS / "default-state",
-    )
+    model = trained(recipes.untrained_default().shape_model, Schedule(10_500, decay_share=1e-6))
     labels, faces = predict_labelled(
         model, concatenate([train["300w-lp"], train["300w"][::2], train["merl-rav"][::6]])
     )
-    schedule = Schedule(600, 64, 0.03, warm_up=10, chunk_size=64)
+    schedule = Schedule(1000, 64, 0.03, warm_up=10, chunk_size=64)
     return calibrate_shape_model(
-        start.shape_model, start.layout, faces.landmarks, faces.visibility, labels.poses, schedule
+        model.shape_model, model.layout, faces.landmarks, faces.visibility, labels.poses, schedule
     )
 
 
 def learned():
-    start = recipes.untrained_default().replace(shape_model=kept("default-head", calibrated_head))
-    return train_descriptors(
-        start, recipes.default_sampler(), Schedule(15_500), sets.RUNS / "default-state"
-    )
+    head, schedule = kept("default-head", calibrated_head), Schedule(44_000, decay_share=0.76)
+    kept("default-hard", lambda: trained(head, dataclasses.replace(schedule, stop=38_000)))
+    return trained(head, schedule, **MILD)
 
 
 def solved():
-    mild = Augmentation(
-        wide_roll_share=0.05,
-        occluded_share=0.15,
-        degraded_share=0.1,
-        occluders=sets.occluders(sets.split("cofw")[0]),
-    )
+    mild = Augmentation(occluders=sets.occluders(sets.split("cofw")[0]), **MILD)
     sampler = Sampler(
         [Source(train["300w"]), Source(train["merl-rav"][::3])], mild, cached_faces=10_000
     )

@@ -48,7 +48,7 @@ def test_updates_are_the_papers_linear_maps(paper, rng):
         fit=start.fit.replace(rotation=rotation, coefficients=deformation),
     )
     local, context, pose = (
-        rng.normal(0, 0.2, (29, 64)),
+        rng.normal(0, 0.2, (29, 88)),
         rng.normal(0, 0.1, 58),
         (rotation - np.eye(3)).ravel(),
     )
@@ -110,7 +110,7 @@ def test_gradients_in_image_box_and_weights(model, portrait, rng):
 
 
 def test_gradients_at_visibility_0_and_1(paper, rng):
-    local, mix = rng.normal(0, 0.2, (29, 64)), rng.normal(size=(29, 2))
+    local, mix = rng.normal(0, 0.2, (29, 88)), rng.normal(size=(29, 2))
 
     def total(visibility):
         model = in_float64(paper)

@@ -8,7 +8,7 @@ import jfacecascade as jfc
 from jfacecascade.workflows.labelled import with_boxes
 from jfacecascade.workflows.metrics import box_iou
 
-from conftest import BOX, DATA, needs_data
+from conftest import BOX, DATA, needs_data, write_coco
 
 
 def pts_text(points):
@@ -145,3 +145,18 @@ def test_the_publishers_own_files(default, name, count, most):
     assert (len(result.labels), result.problems) == (count, ())
     assert result.figures["nme"] < most
     assert result.figures.get("pose_error", 0) < 6
+
+
+@pytest.mark.parametrize(
+    ("name", "folder"), [("face_300w", "images"), ("person_keypoints_a", "images/a")]
+)
+def test_coco_as_mmpose_and_cvat_lay_it_out(tmp_path, name, folder):
+    for made in ("annotations", folder):
+        (tmp_path / made).mkdir(parents=True)
+    (tmp_path / folder / "a.jpg").touch()
+    path = write_coco(
+        tmp_path / f"annotations/{name}.json", ["a.jpg"], [BOX], [[[1, 2, 1], [0, 0, 0]]]
+    )
+    labels = jfc.read_labels(path)
+    assert labels.paths.tolist() == [tmp_path / folder / "a.jpg"]
+    assert (labels.flags.tolist(), labels.visibility_labelled.any()) == ([[2, 0]], False)

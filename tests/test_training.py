@@ -74,7 +74,18 @@ def test_the_command_trains_sift_with_missing_points(tmp_path, portrait, face, c
         tmp_path / "gaps.json", [p.name for p in labels.paths], labels.boxes, keypoints
     )
     assert (
-        cli.main(["train", str(path), "--out", str(tmp_path / "model"), "--descriptor", "sift"])
+        cli.main(
+            [
+                "train",
+                str(path),
+                "--out",
+                str(tmp_path / "model"),
+                "--descriptor",
+                "sift",
+                "--starts",
+                "16",
+            ]
+        )
         == 0
     )
     assert "NME" in capsys.readouterr().out

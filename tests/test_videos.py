@@ -27,17 +27,24 @@ def frames(portrait, face):
     ]
 
 
-def write_video(path, frames, times=TIMES, codec="h264", rotation=0, **options):
+def write_video(path, frames, times=TIMES, codec="h264", rotation=0, sound=False, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, 30, {"crf": "16", "x265-params": "log-level=0"})
         stream.height, stream.width = frames[0].shape[:2]
         stream.codec_context.time_base = fractions.Fraction(1, 1000)
+        audio = container.add_stream("aac", 8000) if sound else None
         if rotation:
             stream.set_display_rotation(rotation)
         for picture, time in zip(frames, times, strict=True):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24")
             frame.pts, frame.time_base = round(1000 * time), fractions.Fraction(1, 1000)
             container.mux(stream.encode(frame))
+            if sound:
+                silence = av.AudioFrame.from_ndarray(
+                    np.zeros((2, 267), np.float32), "fltp", "stereo"
+                )
+                silence.sample_rate = 8000
+                container.mux(audio.encode(silence))
         container.mux(stream.encode())
     return path
 
@@ -58,11 +65,22 @@ def test_phone_videos_give_upright_frames_at_their_own_times(tmp_path, frames, c
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_a_truncated_file_gives_its_first_frames_and_an_error(command, tmp_path, frames, name):
     options = {"movflags": "faststart"} if name == "a.mp4" else {}
-    path = write_video(tmp_path / name, frames * 4, np.arange(48) / 30, **options)
+    path = write_video(tmp_path / name, frames * 4, np.arange(48) / 30, sound=True, **options)
+    assert len(list(jfc.read_video(path))) == 48
     path.write_bytes(path.read_bytes()[: int(0.6 * path.stat().st_size)])
     status, _, errors = command("track", name, "--out", "out.jsonl")
     assert (status, errors.count(f"{name}: is damaged or cut off")) == (1, 1)
     assert 10 < len(lines(tmp_path / "out.jsonl")) < 40
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("late.mkv", 1.0), ("b-frames.avi", 0.0), ("a.ts", 5.0)]
+)
+def test_whole_files_of_other_kinds_start_at_zero_and_give_no_error(tmp_path, frames, name, start):
+    path = write_video(tmp_path / name, frames * 2, start + np.arange(24) / 30)
+    np.testing.assert_allclose(
+        [f.time for f in jfc.read_video(path)], np.arange(24) / 30, atol=2e-3
+    )
 
 
 def test_what_is_no_video_gets_one_line_and_spares_the_outputs(command, tmp_path, frames):

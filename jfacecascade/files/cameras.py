@@ -74,7 +74,10 @@ def read_calibration(path: Path) -> Lens:
             )
             for names in (MATRIX_NAMES, DISTORTION_NAMES)
         )
-        size = np.array([storage.getNode(f"image_{side}").real() for side in ("width", "height")])
+        spelt = {key.lower(): key for key in keys}
+        size = np.array(
+            [storage.getNode(spelt.get(key, key)).real() for key in ("image_width", "image_height")]
+        )
         if matrix is None or matrix.shape != (3, 3):
             raise ValueError('has no 3 x 3 "camera_matrix"')
         if terms is None and (odd := [k for k in keys if "dist" in k.lower()]):

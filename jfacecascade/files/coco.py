@@ -1,13 +1,14 @@
 """COCO keypoint files."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jfacecascade.errors import InputError, first_line
-from jfacecascade.files.labels import NO_POSITION, Labels, label_bytes, layout_with
+from jfacecascade.files.labels import NO_POSITION, VISIBLE, Labels, label_bytes, layout_with
 from jfacecascade.geometry.layouts import LAYOUTS, Layout
 
 
@@ -19,10 +20,9 @@ def read_coco(path: str | Path) -> Labels:
         document = json.loads(content)
         if not isinstance(document, dict) or not {"images", "annotations"} <= document.keys():
             raise ValueError('is no COCO file: it needs "images" and "annotations"')
-        files = {
-            image["id"]: path.parent / image["file_name"].replace("\\", "/")
-            for image in document["images"]
-        }
+        names = {image["id"]: image["file_name"].replace("\\", "/") for image in document["images"]}
+        root = _image_folder(path, list(names.values())[:20])
+        files = {number: root / name for number, name in names.items()}
         if len(files) < len(document["images"]):
             raise ValueError("two images have the same id")
         notes, rows = [], []
@@ -50,6 +50,8 @@ def read_coco(path: str | Path) -> Labels:
     for row, (_, given, _) in zip(keypoints, rows, strict=True):
         row[: len(given)] = given
     flags = keypoints[..., 2].astype(np.int8)
+    if "visibility" not in info and not (flags == VISIBLE).any():
+        flags *= VISIBLE  # mmpose gives every point that has a position the flag 1
     labelled = info["visibility"] == "labelled" if "visibility" in info else (flags == 1).any()
     return Labels(
         path,
@@ -63,6 +65,13 @@ def read_coco(path: str | Path) -> Labels:
         layout,
         np.full(len(rows), labelled),
     )
+
+
+def _image_folder(path: Path, names: list[str]) -> Path:
+    """Beside the file; or where CVAT and mmpose put the images of a file in `annotations/`."""
+    images = Path(os.path.normpath(path.parent / ".." / "images"))
+    folders = path.parent, images / path.stem.removeprefix("person_keypoints_"), images
+    return max(folders, key=lambda folder: sum(os.path.exists(folder / name) for name in names))
 
 
 def _read_face(note: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -3,9 +3,11 @@
 import contextlib
 import dataclasses
 import fractions
+import math
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
@@ -32,11 +34,21 @@ class VideoFrame:
 Frames = Iterator[VideoFrame | InputError]
 
 
-def read_video(source: str | Path | int, grey: bool = False, rate: float = 30.0) -> Frames:
+def read_video(
+    source: str | Path | int, grey: bool = False, rate: float = 30.0
+) -> Iterator[VideoFrame]:
     """The frames of a file, of a folder of images at `rate` per second, or of a numbered camera.
 
-    What cannot be read is yielded as an `InputError`; in a file or a camera, that is the end.
+    A damaged file gives the frames before the damage, and then raises an `InputError`.
     """
+    for frame in frames_and_problems(source, grey, rate):
+        if isinstance(frame, InputError):
+            raise frame
+        yield frame
+
+
+def frames_and_problems(source: str | Path | int, grey: bool, rate: float) -> Frames:
+    """`read_video`, but it yields its errors, and in a folder goes on after them."""
     if isinstance(source, int):
         return _camera_frames(source, grey)
     path = Path(source)
@@ -57,51 +69,59 @@ def _upright(frame: av.VideoFrame, grey: bool, aspect: fractions.Fraction | None
 
 def _decoded(container: av.container.InputContainer) -> Iterator[av.VideoFrame]:
     """The frames; after damage, those that the decoder still holds, and then the error."""
-    stream = container.streams.video[0]
-    stream.codec_context.options, packets = {"err_detect": "explode"}, 0
+    stream, kind = container.streams.video[0], container.format.name.split(",")[0]
+    # What the header promises. Other containers promise nothing, so a clean cut passes unnoticed.
+    packets = len(stream.index_entries) if kind == "mov" else 0
+    ticks = stream.frames * (stream.time_base or 0) if kind == "avi" else 0
+    seconds = (container.duration or 0) / av.time_base if kind == "matroska" else float(ticks)
+    reached, begun = 0.0, False
     try:
-        for packet in container.demux(stream):
+        for packet in container.demux():
+            if (start := packet.dts if packet.pts is None else packet.pts) is not None:
+                reached = max(reached, float((start + (packet.duration or 0)) * packet.time_base))
+            if packet.stream is not stream:
+                continue
             if packet.is_corrupt:
                 raise ValueError("a frame is incomplete")
-            packets += packet.size > 0
-            yield from packet.decode()
+            packets -= packet.size > 0
+            # A recording may start between keyframes, with packets that nothing can decode.
+            with contextlib.suppress(*[av.InvalidDataError] * (not begun)):
+                for frame in stream.decode(packet):
+                    begun = True
+                    yield frame
     except (av.FFmpegError, ValueError):
         with contextlib.suppress(av.FFmpegError):
             yield from stream.decode(None)
         raise
-    # An AVI's count includes dropped frames, which have no packet.
-    if packets < stream.frames and container.format.name != "avi":
-        raise ValueError(f"it should have {stream.frames} frames")
+    if packets > 0:
+        raise ValueError(f"{packets} more are missing")
+    if reached < seconds - max(0.25, 2 / float(stream.guessed_rate or 30)):
+        raise ValueError(f"it should last {seconds:.1f} s")
 
 
 def _file_frames(path: Path, grey: bool) -> Frames:
     number, seconds, first = 0, 0.0, None
+    options: dict[str, Any] = {
+        "container_options": {"format_whitelist": CONTAINERS},
+        "metadata_errors": "ignore",
+    }
     try:
         # Given a name, FFmpeg would take "http:..." for a URL.
-        with (
-            open(path, "rb") as file,
-            av.open(file, "r", container_options={"format_whitelist": CONTAINERS}) as container,
-        ):
+        with open(path, "rb") as file, av.open(file, "r", **options) as container:
             if not container.streams.video:
                 raise ValueError("it has no picture")
             stream = container.streams.video[0]
             if stream.width * stream.height > MAX_PIXELS:
                 raise ValueError(f"its frames have over {MAX_PIXELS // 10**6} megapixels")
-            step = 1 / float(stream.guessed_rate or 30)
             for frame in _decoded(container):
-                first = (frame.time or 0.0) if first is None else first
-                # Raw streams have no times, and old AVIs have them out of order.
-                stamped = frame.time is not None and frame.time - first > seconds
-                seconds = frame.time - first if stamped else seconds + step * (number > 0)
+                # An AVI has times for its packets alone, and a raw stream has none.
+                ticks = frame.dts if container.format.name == "avi" else frame.pts
+                stamp = -math.inf if ticks is None else float(ticks * (stream.time_base or 0))
+                first = (0.0 if ticks is None else stamp) if first is None else first
+                guess = seconds + (number > 0) / float(stream.guessed_rate or 30)
+                seconds = stamp - first if stamp - first > seconds else guess
                 yield VideoFrame(number, seconds, _upright(frame, grey, stream.sample_aspect_ratio))
                 number += 1
-            whole = (container.duration or 0) / av.time_base
-            if (
-                len(container.streams) == 1
-                and not stream.frames
-                and seconds < whole - max(0.25, 4 * step)
-            ):
-                raise ValueError(f"it should last {whole:.1f} s")
             if not number:
                 raise ValueError("it has no frames")
     except (av.FFmpegError, OSError, ValueError) as error:

@@ -29,6 +29,9 @@ class Augmentation:
     keystone: float = 0.06  # the change in scale from one side of the face to the other
     # Boxes lie between two styles, each a downward shift and a scale: tight, and a detector's.
     box_styles: tuple[tuple[float, float], ...] = ((0.03, 0.98), (-0.14, 0.98))
+    box_lean: float = (
+        0.0  # a detector's box leans toward the nose, by up to this share of the points' mean
+    )
     box_shift: float = 0.065  # of the box side
     box_scale: float = 0.11
     exact_box_share: float = 0.0  # these instead get the box around the points, barely jittered
@@ -105,7 +108,8 @@ def augment_face(
 
     jitter, blend = rng.normal(0, settings.box_shift, 2), rng.random()
     down, scale = np.array([blend, 1 - blend]) @ settings.box_styles
-    jitter += rotation_2d(roll) @ (0, down)
+    lean = (np.nanmean(outline, 0) @ linear.T - centre) @ rotation_2d(roll)[:, 0] * zoom / side
+    jitter += rotation_2d(roll) @ (settings.box_lean * (1 - blend) * lean, down)
     box_side = side * scale * math.exp(rng.normal(0, settings.box_scale))
     if settings.exact_box_share and rng.random() < settings.exact_box_share:
         jitter, box_side = (

@@ -32,6 +32,7 @@ class Schedule:
     chunk_size: int = 32  # samples per device at a time; few enough to stay in a CPU's cache
     save_every: int = 500
     seed: int = 0
+    stop: int | None = None  # pause here, to go on with other samples
 
     def rate(self, step: Array) -> Array:
         falling = (self.steps - step) / (self.decay_share * self.steps)
@@ -80,11 +81,10 @@ def descend(
     """
     mesh = mesh_of(jax.devices())
     everywhere = jax.NamedSharding(mesh, jax.P())
+    # The batch grows to the next size that the devices and the processes can share evenly.
     chunks = max(schedule.batch_size // (schedule.chunk_size * mesh.size), 1)
-    if schedule.batch_size % math.lcm(chunks * mesh.size, PART * jax.process_count()):
-        raise InputError(
-            f"the batch size {schedule.batch_size} does not divide among {mesh.size} devices"
-        )
+    grain = math.lcm(chunks * mesh.size, PART * jax.process_count())
+    part_count = -(-schedule.batch_size // grain) * grain // PART
 
     def update(carry: Any, batch: Any) -> tuple[Any, Array]:
         weights, moments = carry
@@ -121,7 +121,7 @@ def descend(
     )
     step_once = jax.jit(update, donate_argnums=0, out_shardings=everywhere)
     progress = tqdm(
-        range(first, schedule.steps),
+        range(first, schedule.stop or schedule.steps),
         "training",
         schedule.steps,
         initial=first,
@@ -131,7 +131,7 @@ def descend(
     for step in progress:
         parts = [
             make_batch(np.random.default_rng([schedule.seed, step, part]), PART)
-            for part in own_share(range(schedule.batch_size // PART))
+            for part in own_share(range(part_count))
         ]
         batch = jax.tree.map(
             lambda *fields: np.concatenate(fields).reshape(chunks, -1, *fields[0].shape[1:]), *parts
@@ -139,7 +139,7 @@ def descend(
         jax.block_until_ready(carry)  # the next batch is made meanwhile, but no more than that
         by_sample = jax.NamedSharding(mesh, jax.P(None, "faces"))
         carry, value = step_once(carry, jax.make_array_from_process_local_data(by_sample, batch))
-        if (step + 1) % schedule.save_every == 0 or step + 1 == schedule.steps:
+        if (step + 1) % schedule.save_every == 0 or step + 1 in (schedule.stop, schedule.steps):
             progress.set_postfix(loss=float(value))
             if resume_from and jax.process_index() == 0:
                 save(

@@ -49,14 +49,14 @@ SIFT_AUGMENTATION = Augmentation(
     cut_share=0.03,
 )
 SIFT_SOLVING = Solving(
-    starts=16, visibility_starts=8, ridge=0.35, visibility_ridge=0.7, start_noise=0.3
+    starts=32, visibility_starts=8, ridge=0.3, visibility_ridge=0.7, start_noise=0.3
 )
 GUIDED_AUGMENTATION = Augmentation(occluded_share=0.25, degraded_share=0.15)
-GUIDED_SOLVING = Solving(starts=8, visibility_starts=4, ridge=0.5, visibility_ridge=2.0)
+GUIDED_SOLVING = Solving(starts=8, visibility_starts=4, ridge=3.0, visibility_ridge=2.0)
 # A point that some faces lack needs a system of its own, so those systems are kept smaller.
 MOST_POINTS, MOST_POINTS_WITH_GAPS = 200, 110
-LBP_STEPS, SIFT_COMPONENTS = 2000, 64
-SIFT_INPUTS, SIFT_INPUTS_WITH_GAPS = 2000, 850
+LBP_STEPS, SIFT_COMPONENTS = 2000, 88
+SIFT_INPUTS, SIFT_INPUTS_WITH_GAPS = 2600, 850
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,11 +103,19 @@ def train_guided(
     return solve_stages(model, Sampler([source], settings), solving)
 
 
-def fine_tuned(guide: Model, source: Source, steps: int, seed: int) -> Model:
+def fine_tuned(
+    guide: Model,
+    source: Source,
+    steps: int,
+    seed: int,
+    occluders: Occluders = Occluders(),  # noqa: B008
+) -> Model:
     """The guide after optax steps on the source's faces, through all its stages."""
     layout = source.labels.layout
     assert layout is not None
-    sampler = Sampler([dataclasses.replace(source, background_share=0.05)], Augmentation())
+    sampler = Sampler(
+        [dataclasses.replace(source, background_share=0.05)], Augmentation(occluders=occluders)
+    )
     schedule = Schedule(steps, 64, 2e-4, 0.0, min(20, steps), 1.0, seed=seed)
     places = place_points(layout, source.extents, source.labels.points)
     return train_descriptors(guide, sampler, schedule, places=places[None])
@@ -163,7 +171,7 @@ def train(
         out: where to save the checkpoint.
         descriptor: "learned" builds on the `default` model; "sift" is Wu, Gou and Ji's method,
             and "lbp" the multi-view method. A list of your own descriptors makes a stage of each.
-        starts: random starts per face; by default 8, or 16 with SIFT.
+        starts: random starts per face; by default 8, or 32 with SIFT.
         steps: of optax. With "learned" they first fine-tune the descriptors (by default none).
     """
     own_stages = () if isinstance(descriptor, str) else tuple(descriptor)

@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from jaxtyping import Float
+from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.files.head_tracks import read_angles, video_beside
@@ -14,8 +15,9 @@ from jfacecascade.files.videos import read_video
 from jfacecascade.geometry.cameras import FACING_CAMERA
 from jfacecascade.geometry.rotations import pose_from_rotation, rotation_from_pose
 from jfacecascade.methods.faces import AnyModel, Faces
-from jfacecascade.workflows.prediction import join
-from jfacecascade.workflows.tracking import Tracker, track_frames
+from jfacecascade.workflows.prediction import join, predict
+from jfacecascade.workflows.sharding import gathered, own_share
+from jfacecascade.workflows.tracking import Tracker
 
 
 def _from_first(rotations: Float[np.ndarray, "N 3 3"]) -> Float[np.ndarray, "N 3"]:
@@ -23,16 +25,17 @@ def _from_first(rotations: Float[np.ndarray, "N 3 3"]) -> Float[np.ndarray, "N 3
     return np.asarray(pose_from_rotation(rotations[0].T @ rotations))
 
 
-def _one_video(model: AnyModel, path: Path) -> tuple[list[LabelledFace], Faces]:
+def _one_video(model: AnyModel, path: Path) -> tuple[Float[np.ndarray, "N 3"], Faces]:
     """From the first frame with a face on. A frame without one counts with the last answer."""
     angles, video = read_angles(path), video_beside(path)
     if video is None:
         raise InputError(f"{path}: has no video of the same name")
     rows, count = list[Faces](), 0
-    for outcome in track_frames(Tracker(model), read_video(video, grey=True), video):
-        if isinstance(outcome, InputError):
-            raise outcome
-        faces, count = outcome[1], count + 1
+    tracker = Tracker(model)
+    for frame in tqdm(
+        read_video(video, grey=True), video.name, unit="frame", leave=False, disable=None
+    ):
+        faces, count = tracker.update(frame.image, frame.time), count + 1
         rows += [faces[np.argsort(-faces.scale)[:1]]] if len(faces) else rows[-1:]
     # The published files have one line more than their videos have frames: the first.
     if len(angles) - count not in (0, 1):
@@ -42,20 +45,27 @@ def _one_video(model: AnyModel, path: Path) -> tuple[list[LabelledFace], Faces]:
     faces = join(rows)
     truth = _from_first(np.asarray(jax.vmap(rotation_from_pose)(angles[-len(rows) :])))
     poses = _from_first(np.asarray(faces.camera_rotation) * np.array(FACING_CAMERA)[:, None])
-    return [LabelledFace(video, np.zeros((0, 2)), pose=pose) for pose in truth], faces.replace(
-        pose=poses
-    )
+    return truth, faces.replace(pose=poses, track=None)
 
 
 def track_labelled(model: AnyModel, source: Path, paths: Sequence[Path]) -> tuple[Labels, Faces]:
-    """The true and the tracked poses of all the videos' frames."""
-    entries, parts = list[LabelledFace | InputError](), []
-    for path in paths:
+    """The true and the tracked poses of all the videos' frames. Processes share the videos."""
+    truths, parts, videos, problems = [np.zeros((0, 3))], [predict(model, [])], [], []
+    for path in own_share(paths):
         try:
-            own, faces = _one_video(model, path)
+            truth, faces = _one_video(model, path)
         except InputError as error:
-            entries.append(error)
+            problems.append(str(error))
         else:
-            entries += own
+            truths.append(truth)
             parts.append(faces)
-    return collect(source, entries), join(parts)
+            videos += [str(video_beside(path))] * len(truth)
+    own = np.array(videos, str), np.concatenate(truths), join(parts), np.array(problems, str)
+    entries, everyones = list[LabelledFace | InputError](), gathered(own)
+    for names, poses, _, messages in everyones:
+        entries += [
+            LabelledFace(Path(n), np.zeros((0, 2)), pose=p)
+            for n, p in zip(names, poses, strict=True)
+        ]
+        entries += map(InputError, messages.tolist())
+    return collect(source, entries), join([faces for _, _, faces, _ in everyones])

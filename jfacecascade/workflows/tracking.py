@@ -19,7 +19,7 @@ from jfacecascade.files.cameras import lens_of
 from jfacecascade.files.programs import kept_jit
 from jfacecascade.files.results import ResultFile
 from jfacecascade.files.tracks import openface_rows, track_records
-from jfacecascade.files.videos import VideoFrame, read_video, writing_video
+from jfacecascade.files.videos import VideoFrame, frames_and_problems, writing_video
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.methods.detector import Detector
 from jfacecascade.methods.faces import AnyModel, Faces
@@ -80,7 +80,7 @@ class Tracker:
         return jax.tree.map(lambda field: np.asarray(field)[rows], faces)
 
 
-def track_frames(
+def _tracked(
     tracker: Tracker, frames: Iterable[VideoFrame | InputError], source: Any
 ) -> Iterator[tuple[VideoFrame, Faces] | InputError]:
     for frame in tqdm(frames, "tracking", unit="frame", leave=False, disable=None):
@@ -163,9 +163,9 @@ def track_video(
         results, table = (
             path and stack.enter_context(ResultFile(path)) for path in (out, openface)
         )
-        frames = read_video(source, grey=not draw_to, rate=rate)
-        with contextlib.suppress(*[KeyboardInterrupt] * isinstance(source, int)):
-            for outcome in track_frames(tracker, frames, source):
+        frames = frames_and_problems(source, not draw_to, rate)
+        with contextlib.suppress(*[KeyboardInterrupt, GeneratorExit] * isinstance(source, int)):
+            for outcome in _tracked(tracker, frames, source):
                 if not isinstance(outcome, InputError):
                     frame, faces = outcome
                     if results:
