@@ -101,3 +101,15 @@ def test_the_papers_basis_is_orthonormal_and_just_keeps_90_percent(layout):
     np.testing.assert_allclose(basis @ basis.T, np.eye(len(basis)), atol=1e-5)
     assert np.sum(model.spread[:-1] ** 2) < 0.9 * energy <= np.sum(model.spread**2)
     assert model.normals[layout.group("nose"), 2].min() > 0.3
+
+
+def test_a_batched_fit_makes_no_batched_lapack_call(default):
+    """Those deadlock when every core runs one, as in `predict`."""
+    text = (
+        jax.jit(jax.vmap(jfc.fit_pose_shape, (None, 0)))
+        .lower(default.shape_model, np.ones((64, 68, 2)))
+        .as_text()
+    )
+    calls = [line for line in text.splitlines() if "@lapack" in line]
+    assert calls or jax.default_backend() != "cpu"
+    assert not [line for line in calls if "tensor<64x" in line]

@@ -5,6 +5,7 @@ from typing import Any
 import chex
 import jax.numpy as jnp
 from jax import lax
+from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, ArrayLike, Bool, Float
 
@@ -190,7 +191,29 @@ def gauss_newton_step(
     # Damping keeps the system positive definite in float32, however few points are trusted.
     damping = 1e-5 * jnp.diagonal(products) + 1e-3
     normal = products[:, :-1] + jnp.diag(jnp.pad(stiffness, (6, 0)) + damping)
-    step = cho_solve(cho_factor(normal, lower=True), pull)
+    step = _solve_positive_definite(normal, pull)
     moved = coefficients + step[6:]
     bounded = jnp.where(model.is_expression, jnp.clip(moved, 0, 1), moved)
     return step[:6], jnp.where(held, coefficients, bounded)
+
+
+def _solve_positive_definite(
+    matrix: Float[Array, "N N"], wanted: Float[Array, "N"]
+) -> Float[Array, "N"]:
+    """By Cholesky, and on a CPU one face after the other.
+
+    There jaxlib's batched LAPACK calls wait inside XLA's thread pool, and deadlock once as many
+    programs run at a time as there are cores.
+    """
+
+    def solve(matrix: Array, wanted: Array) -> Array:
+        return cho_solve(cho_factor(matrix, lower=True), wanted)
+
+    return lax.custom_linear_solve(
+        lambda vector: jnp.sum(matrix * vector, 1),
+        wanted,
+        lambda _, vector: lax.platform_dependent(
+            matrix, vector, cpu=sequential_vmap(solve), default=solve
+        ),
+        symmetric=True,
+    )

@@ -122,9 +122,7 @@ class Predictor:
 
     def _analyse_chunk(self, faces: Sequence[FaceInImage], size: int) -> Faces:
         padded = [*faces, *[faces[0]] * (size - len(faces))]
-        cameras = Camera(
-            *map(np.array, zip(*(vars(face.camera).values() for face in padded), strict=True))
-        )
+        cameras = jax.tree.map(lambda *each: np.array(each), *(face.camera for face in padded))
         found = self._run(self._placed, *stacked(padded), cameras if cameras.known.any() else None)
         found = jax.tree.map(np.asarray, found.replace(camera=cameras))
         return found if len(faces) == size else found[: len(faces)]

@@ -1,6 +1,6 @@
 """Landmarks of made-up heads under known poses, for measuring the fit."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -65,9 +65,9 @@ def synthetic_views(
 
 def _random_heads(
     heads: ShapeModel, rng: np.random.Generator, count: int, max_yaw: float
-) -> tuple[Float[np.ndarray, "N 3"], Float[np.ndarray, "N 3 3"], Float[np.ndarray, "N D 3"]]:
+) -> tuple[Float[np.ndarray, "N 3"], Float[Any, "N 3 3"], Float[np.ndarray, "N D 3"]]:
     pose = rng.uniform(-1, 1, (count, 3)) * (20, max_yaw, 20)
-    rotation = np.asarray(jax.vmap(rotation_from_pose)(pose))
+    rotation: Any = np.asarray(jax.vmap(rotation_from_pose)(pose))
     shape = (count, len(heads.spread))
     expressions = rng.uniform(0, 0.7, shape) * (rng.random(shape) < 0.25)
     coefficients = jnp.where(heads.is_expression, expressions, rng.normal(size=shape))
