@@ -26,4 +26,4 @@ def panels(count, rows=1, size=(4.2, 3.3)):
 
 def save(axes, name):
     sets.FIGURES.mkdir(exist_ok=True)
-    axes[0].figure.savefig(sets.FIGURES / f"{name}.png", dpi=80)
+    axes[0].figure.savefig(sets.FIGURES / f"{name}.png", dpi=80, bbox_inches="tight")

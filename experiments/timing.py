@@ -1,6 +1,5 @@
 """Timing for the benchmarks."""
 
-import os
 import subprocess
 import sys
 import time
@@ -18,14 +17,18 @@ def best_seconds(run, repeats=3):
     return min(times[1:])
 
 
+# A child starts with its parent's peak memory, so a small process stands between.
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run([sys.executable, "-m", "jfacecascade", *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
+"""
+
+
 def command_cost(*arguments):
     """The seconds and the peak megabytes of one run of the command line."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "jfacecascade", *arguments],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.perf_counter() - start, usage.ru_maxrss // 1024
+    done = subprocess.run([sys.executable, "-c", MEASURE, *arguments], capture_output=True)
+    assert done.returncode == 0, done.stderr
+    seconds, megabytes = done.stdout.split()
+    return float(seconds), int(megabytes)

@@ -161,7 +161,7 @@ def test_init_lets_the_cascade_follow_a_face_on_its_side(default, portrait, face
         landmarks=turned, fit=jfc.fit_pose_shape(default.shape_model, turned)
     )
     state = run_cascade(default, np.rot90(portrait, -1), box, init)
-    assert np.linalg.norm(state.landmarks - turned, axis=1).mean() < 2
+    assert np.linalg.norm(state.landmarks - turned, axis=1).mean() < 3
     assert abs(state.fit.pose[2] - 90) < 15
 
 

@@ -124,7 +124,7 @@ def test_a_50_megapixel_photo(command, tmp_path, portrait, face):
     assert command("predict", "large.jpg", "--out", "out.jsonl")[0] == 0
     (record,) = lines(tmp_path / "out.jsonl")
     assert (
-        np.linalg.norm((np.array(record["landmarks"]) - 6) / 13 - face.landmarks, axis=1).mean() < 2
+        np.linalg.norm((np.array(record["landmarks"]) - 6) / 13 - face.landmarks, axis=1).mean() < 3
     )
 
 

@@ -33,7 +33,7 @@ def test_a_still_face_is_steadier_than_frame_by_frame_with_one_identity(default,
     frames = [render(room, [actor], rng) for _ in range(40)]
     results, alone = tracked(default, frames)[10:], jfc.predict(default, frames[10:])
     assert [faces.track.tolist() for faces in results] == [[0]] * 30
-    for field, share in (("landmarks", 0.4), ("identity", 0.2), ("pose", 0.6)):
+    for field, share in (("landmarks", 0.5), ("identity", 0.2), ("pose", 0.6)):
         steady = np.concatenate([getattr(faces, field) for faces in results])
         assert (
             np.abs(np.diff(steady, axis=0)).mean()

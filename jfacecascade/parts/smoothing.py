@@ -7,7 +7,7 @@ from jfacecascade.pytree import Struct
 
 # A change of this share of the expected error is as likely noise as motion: for the whole face,
 # where the points' noise averages out, and for one point, such as an eyelid.
-HEAD_NOISE, POINT_NOISE = 0.2, 0.55
+HEAD_NOISE, POINT_NOISE = 0.35, 0.65
 SETTLING_SECONDS = 0.25  # how long the points take to follow a change that is far below the noise
 NOISE_SECONDS = 1 / 30  # the time between frames at which the noise figures hold
 VELOCITY_SECONDS = 0.08

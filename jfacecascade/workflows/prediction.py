@@ -20,7 +20,7 @@ from jfacecascade.workflows.detection import detect_one, shipped_detector
 from jfacecascade.workflows.parallel import core_count, map_in_order
 from jfacecascade.workflows.sharding import mesh_of, over_devices
 
-CPU_BATCH, ACCELERATOR_BATCH = 32, 1024
+CPU_BATCH, ACCELERATOR_BATCH = 16, 1024
 
 
 class FaceInImage(NamedTuple):
@@ -178,7 +178,7 @@ def predict(
             Without them the built-in detector finds the faces.
         camera: a focal length in pixels, an OpenCV calibration file or a `Camera`; or a list with
             one for each image. By default a field of view of 60° is assumed.
-        batch_size: faces per compiled call; by default 32 per CPU device and 1024 per accelerator.
+        batch_size: faces per compiled call; by default 16 per CPU device and 1024 per accelerator.
         devices: by default all local ones.
 
     Example:
