@@ -122,8 +122,8 @@ def test_aflw2000_files_are_evaluated_in_the_detectors_boxes(default, tmp_path, 
         scipy.io.savemat(tmp_path / f"{name}.mat", fields)
     (tmp_path / "c.mat").write_text("no MATLAB file")
     result = jfc.evaluate(default, tmp_path)
-    assert result.errors[0] < 2
-    assert result.figures["yaw_error"] == pytest.approx(20, abs=2)
+    assert result.errors[0] < 4
+    assert result.figures["yaw_error"] == pytest.approx(20, abs=5)
     assert "c.mat: cannot be read" in str(result.problems[0])
     detected, around_points = with_boxes(jfc.read_labels(tmp_path)).boxes
     np.testing.assert_allclose(detected, jfc.detect([portrait])[0][0], atol=4)

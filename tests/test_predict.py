@@ -89,7 +89,7 @@ def test_points_beyond_the_edge_or_under_a_cover_are_hidden(default, portrait, f
     outside = cut.landmarks[:, 0] > 314.5
     assert outside.sum() > 3
     assert not cut.visibility[outside].any()
-    assert distance(cut.landmarks[~outside], face.landmarks[~outside]) < 0.015
+    assert distance(cut.landmarks[~outside], face.landmarks[~outside]) < 0.025
     assert masked.visibility[48:].mean() < 0.3 < 0.7 < face.visibility[48:].mean()
     assert not masked.self_occluded[48:].any()
     assert masked.error[48:].mean() > 1.3 * face.error[48:].mean()

@@ -29,8 +29,8 @@ def frames(portrait, face):
 
 def write_video(path, frames, times=TIMES, codec="h264", rotation=0, sound=False, **options):
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, 30, {"crf": "16", "x265-params": "log-level=0"})
-        stream.height, stream.width = frames[0].shape[:2]
+        stream = container.add_stream(codec, 30, {"crf": "16"})
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.codec_context.time_base = fractions.Fraction(1, 1000)
         audio = container.add_stream("aac", 8000) if sound else None
         if rotation:

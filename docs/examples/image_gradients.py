@@ -11,10 +11,11 @@ model = jfc.load("default")
 photo = jfc.read_image(matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))
 image, box = jnp.asarray(photo[::2, ::2], float), jnp.array([85.0, 52, 92, 117])
 
-# Ask for the same face, turned by 5° and with its mouth a pixel lower.
+# Ask for the same face, turned by 5°.
 start = jax.jit(jfc.run_cascade)(model, image, box)
-wanted_landmarks = start.landmarks.at[48:, 1].add(1)
 wanted_pose = start.fit.pose + jnp.array([0, 5, 0])
+turned = start.fit.replace(rotation=jfc.rotation_from_pose(wanted_pose))
+wanted_landmarks = start.landmarks + jfc.project(turned) - jfc.project(start.fit)
 
 
 def loss(image, model):
@@ -30,7 +31,7 @@ def step(image, moments, model):
     return optax.apply_updates(image, change), moments, value
 
 
-optimiser = optax.adam(optax.linear_schedule(1.0, 0.0, 40))
+optimiser = optax.adam(optax.linear_schedule(0.5, 0.0, 40))
 moments, losses = optimiser.init(image), []
 for _ in range(40):
     image, moments, value = step(image, moments, model)

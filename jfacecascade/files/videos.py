@@ -7,7 +7,6 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import av
 import cv2
@@ -55,8 +54,8 @@ def frames_and_problems(source: str | Path | int, grey: bool, rate: float) -> Fr
     return _image_frames(path, grey, rate) if path.is_dir() else _file_frames(path, grey)
 
 
-def _upright(frame: av.VideoFrame, grey: bool, aspect: fractions.Fraction | None) -> np.ndarray:
-    image: np.ndarray = frame.to_ndarray(format="rgb24", width=round(frame.width * (aspect or 1)))
+def _upright(frame: av.VideoFrame, grey: bool, aspect: float) -> np.ndarray:
+    image: np.ndarray = frame.to_ndarray(format="rgb24", width=round(frame.width * aspect))
     image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if grey else image
     if tag := frame.side_data.get("DISPLAYMATRIX"):
         # The stored x axis is shown along (a, b), and the y axis along (c, d).
@@ -101,18 +100,16 @@ def _decoded(container: av.container.InputContainer) -> Iterator[av.VideoFrame]:
 
 def _file_frames(path: Path, grey: bool) -> Frames:
     number, seconds, first = 0, 0.0, None
-    options: dict[str, Any] = {
-        "container_options": {"format_whitelist": CONTAINERS},
-        "metadata_errors": "ignore",
-    }
+    options = {"format_whitelist": CONTAINERS}
     try:
         # Given a name, FFmpeg would take "http:..." for a URL.
-        with open(path, "rb") as file, av.open(file, "r", **options) as container:
+        with open(path, "rb") as file, av.open(file, "r", container_options=options) as container:
             if not container.streams.video:
                 raise ValueError("it has no picture")
             stream = container.streams.video[0]
-            if stream.width * stream.height > MAX_PIXELS:
+            if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
                 raise ValueError(f"its frames have over {MAX_PIXELS // 10**6} megapixels")
+            aspect = float(stream.sample_aspect_ratio or 1)
             for frame in _decoded(container):
                 # An AVI has times for its packets alone, and a raw stream has none.
                 ticks = frame.dts if container.format.name == "avi" else frame.pts
@@ -120,7 +117,7 @@ def _file_frames(path: Path, grey: bool) -> Frames:
                 first = (0.0 if ticks is None else stamp) if first is None else first
                 guess = seconds + (number > 0) / float(stream.guessed_rate or 30)
                 seconds = stamp - first if stamp - first > seconds else guess
-                yield VideoFrame(number, seconds, _upright(frame, grey, stream.sample_aspect_ratio))
+                yield VideoFrame(number, seconds, _upright(frame, grey, aspect))
                 number += 1
             if not number:
                 raise ValueError("it has no frames")
@@ -173,7 +170,7 @@ def writing_video(path: Path) -> Iterator[Callable[[UInt8[np.ndarray, "H W 3"], 
                 picture, [(0, len(picture) % 2), (0, picture.shape[1] % 2), (0, 0)], "edge"
             )
             if last < 0:
-                stream.height, stream.width = even.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = even.shape[:2]
             frame = av.VideoFrame.from_ndarray(even, "rgb24")
             frame.time_base, frame.pts = CLOCK, (last := max(round(seconds / CLOCK), last + 1))
             container.mux(stream.encode(frame))
