@@ -117,3 +117,8 @@ def test_a_custom_descriptor_is_restored_when_its_class_is_given(tmp_path, paper
     with pytest.raises(jfc.InputError, match="descriptor="):
         jfc.load(tmp_path)
     assert jfc.load(tmp_path, descriptor=Brightness).stages[0].descriptor.side == 5
+
+
+def test_a_checkpoint_does_not_tell_where_it_was_saved(saved, tmp_path):
+    files = [path for path in saved.rglob("*") if path.is_file()]
+    assert not [path for path in files if str(tmp_path).encode() in path.read_bytes()]

@@ -114,6 +114,8 @@ def save(model: Any, folder: str | Path, *, half_precision: bool = False) -> Non
         draft.mkdir()
         with _checkpointer() as checkpointer:
             checkpointer.save(draft / "arrays", vectors)
+        # Orbax needs only that this file is there, and writes the machine's path into it.
+        (draft / "arrays/commit_success.txt").write_bytes(b"")
         (draft / DESCRIPTION).write_text(json.dumps(description, separators=(",", ":")), "utf-8")
 
 
