@@ -5,7 +5,6 @@ from typing import Any
 import chex
 import jax
 import jax.numpy as jnp
-from jax.experimental.shard_alike import shard_alike
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from jfacecascade.geometry.cameras import Camera, assumed_camera
@@ -149,12 +148,12 @@ def apply(
     faces = jax.vmap(analyse_face, (None, 0, 0, None))(model, images, boxes, camera)
     # These depend on no image, so they would not be sharded as the images are.
     index, camera = jax.tree.map(
-        lambda field: _sharded_like(faces.scale, field),
+        lambda field: _sharded_like(faces.valid, field),
         (jnp.arange(len(boxes), dtype=jnp.int32), faces.camera),
     )
     return faces.replace(image_index=index, camera=camera)
 
 
-def _sharded_like(rows: Float[Array, "F"], field: Array) -> Array:
-    spread = jnp.broadcast_to(rows.reshape(-1, *[1] * (field.ndim - 1)), field.shape)
-    return shard_alike(field, spread)[0]
+def _sharded_like(rows: Bool[Array, "F"], field: Array) -> Array:
+    """The field unchanged. The compiler shards a choice like its condition before it drops it."""
+    return jnp.where(rows, field.T, field.T).T
