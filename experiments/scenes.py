@@ -34,6 +34,16 @@ def wider(part):
     }
 
 
+def lure_file(number):
+    return sets.RUNS / f"lures-{number}.json"
+
+
+def lures(number):
+    """By image name, the boxes in which the detector erred after that many rounds of training."""
+    found = json.loads(lure_file(number).read_text())
+    return {name: list(np.float32(boxes)) for name, boxes in found.items()}
+
+
 def face_free(image, rows, side=320):
     """Windows of a scene, side by side, that touch nothing YuNet found at score 0.3."""
     for top in range(0, image.shape[0] - side + 1, side):

@@ -1,7 +1,8 @@
 """Where the data lies, and its split into training and validation faces.
 
 JFC_DATA names the folder with COFW, 300-W and the rest, and JFC_UNPACKED the one with `aflw/`,
-`300w-lp/` and `wider/`. Work in progress and measured figures go to JFC_RUNS.
+`300w-lp/` and `wider/`. Work in progress and measured figures go to JFC_RUNS. JFC_WORKERS
+processes make training samples, which an accelerator needs.
 """
 
 import functools
@@ -21,6 +22,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("JFC_DATA", ROOT.parent / "shared/data"))
 UNPACKED = Path(os.environ.get("JFC_UNPACKED", ROOT.parent / "data"))
 RUNS = Path(os.environ.get("JFC_RUNS", ROOT / "runs"))
+WORKERS = int(os.environ.get("JFC_WORKERS", 0))
 CHECKPOINTS = ROOT / "checkpoints"
 FIGURES = ROOT / "docs/figures"
 

@@ -1,4 +1,4 @@
-"""Recipe for `default`. Run it again after a kill, and it continues."""
+"""Recipe for `default`. Run train_detector.py first. Run it again after a kill, and it continues."""
 
 import dataclasses
 
@@ -7,7 +7,7 @@ from jfacecascade.files.labels import concatenate
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Sampler, Source
 from jfacecascade.training.descent import Schedule
-from jfacecascade.training.learned import calibrate_error, train_descriptors
+from jfacecascade.training.learned import calibrate_error, train_descriptors, train_score
 from jfacecascade.training.linear import Solving, solve_stages
 from jfacecascade.training.shape_calibration import calibrate_shape_model
 from jfacecascade.workflows.labelled import predict_labelled
@@ -38,6 +38,7 @@ def kept(name, make):
 def trained(shape_model, schedule, **augmentation):
     """Each call goes on from where the one before it stopped."""
     start = recipes.untrained_default().replace(shape_model=shape_model)
+    schedule = dataclasses.replace(schedule, workers=sets.WORKERS)
     return train_descriptors(
         start, recipes.default_sampler(**augmentation), schedule, sets.RUNS / "default-state"
     )
@@ -76,6 +77,8 @@ after = kept("default-solved", solved)
 final = calibrate_error(
     after, [jfc.evaluate(after, held_out[name]) for name in ("300w", "merl-rav")]
 )
+schedule = Schedule(2000, 64, 4e-3, decay_share=0.8, chunk_size=16)
+final = train_score(final, recipes.score_sampler(), schedule)
 jfc.save(final, sets.CHECKPOINTS / "default", half_precision=True)
 
 models = {"learned": before, "solved by lstsq": after, "stored as float16": jfc.load("default")}

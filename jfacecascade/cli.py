@@ -1,7 +1,6 @@
 """The command line. It calls and prints; JAX is imported only once a command runs."""
 
 import argparse
-import contextlib
 import os
 import sys
 import warnings
@@ -15,6 +14,7 @@ from jfacecascade.errors import InputError, first_line
 DONE, SOME_FAILED, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
 FIGURES = {
     "faces": "faces: {:.0f}",
+    "faces_with_nme": "of those, with the points that an NME needs: {:.0f}",
     "nme": "NME: {:.2f}%",
     "failure_rate": "failures (NME over 10%): {:.1%}",
     "auc": "AUC up to 10%: {:.3f}",
@@ -129,8 +129,7 @@ def _summary(name: str, faces: Any, first_face: int = 0) -> str:
     from jfacecascade.methods.faces import VISIBLE_FROM
 
     lines = [f"{name}: {_counted(len(faces), 'face') if len(faces) else 'no face'}"]
-    for row in range(len(faces)):
-        face = faces[row]
+    for row, face in enumerate(faces):
         line = "  face {}: box {:.0f} {:.0f} {:.0f} {:.0f}, ".format(first_face + row, *face.box)
         line += "pitch {:+.0f} yaw {:+.0f} roll {:+.0f}, ".format(*face.pose)
         line += f"{(face.visibility < VISIBLE_FROM).sum()} of {len(face.visibility)} points hidden"
@@ -179,13 +178,9 @@ def _start_jax(options: argparse.Namespace) -> None:
             coordinator_bind_address=options.coordinator,
         )
     cache = platformdirs.user_cache_path("jfacecascade")
-    with contextlib.suppress(OSError):
-        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if cache.is_dir() and os.access(cache, os.W_OK):
-        programs.keep_in(cache)
-        if not jax.config.values["jax_compilation_cache_dir"]:
-            jax.config.update("jax_compilation_cache_dir", str(cache))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if programs.keep_in(cache) and not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     devices = jax.local_devices()
     _tell(f"running on {len(devices)} x {devices[0].device_kind}")
 

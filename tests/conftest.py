@@ -22,6 +22,7 @@ needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the data sets are abs
 
 def pytest_configure(config):
     """Compiling is most of the tests' time, so workers and subprocesses share a cache."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # they share a GPU too
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)

@@ -54,14 +54,16 @@ def test_updates_are_the_papers_linear_maps(paper, rng):
     )
     features = jfc.Features(local, context, state.frame)
 
-    change = np.concatenate([local.ravel(), context, pose, [1]]) @ stage.visibility_map
+    change = np.concatenate([local.ravel(), context, pose, [1]]) @ np.asarray(stage.visibility_map)
     np.testing.assert_allclose(
         jfc.update_visibility(stage, features, state).visibility,
         np.clip(state.visibility + change, 0, 1),
         atol=1e-4,
     )
     weighted = np.sqrt(state.visibility[:, None] + 0.01) * local
-    step = np.concatenate([weighted.ravel(), context, pose, deformation, [1]]) @ stage.landmark_map
+    step = np.concatenate([weighted.ravel(), context, pose, deformation, [1]]) @ np.asarray(
+        stage.landmark_map
+    )
     expected = state.landmarks + UPDATE_UNIT * np.sqrt(BOX[2] * BOX[3]) * step.reshape(29, 2)
     np.testing.assert_allclose(
         jfc.update_landmarks(stage, features, state).landmarks, expected, atol=1e-2

@@ -117,6 +117,15 @@ def test_a_custom_descriptor_is_restored_when_its_class_is_given(tmp_path, paper
     with pytest.raises(jfc.InputError, match="descriptor="):
         jfc.load(tmp_path)
     assert jfc.load(tmp_path, descriptor=Brightness).stages[0].descriptor.side == 5
+    assert jfc.load(tmp_path, descriptor=[jfc.Descriptor, Brightness]).layout == paper.layout
+
+
+def test_a_folder_with_a_shipped_name_is_not_passed_over(tmp_path, paper, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    jfc.save(paper, "default")
+    with pytest.raises(jfc.InputError, match=r"\./default"):
+        jfc.load("default")
+    assert jfc.load("./default").layout == paper.layout
 
 
 def test_a_checkpoint_does_not_tell_where_it_was_saved(saved, tmp_path):

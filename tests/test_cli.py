@@ -161,3 +161,18 @@ def test_demo_gives_the_same_from_a_new_a_used_and_an_unwritable_cache(tmp_path)
     assert outputs[0] == outputs[1] == outputs[2]
     assert outputs[0].count(": 1 face") == 2
     assert jfc.read_image(tmp_path / "jfacecascade-demo.jpg").ndim == 3
+
+
+def test_one_bad_annotation_loses_no_other_face(command, photos, tmp_path):
+    write_coco(tmp_path / "in.json", ["photos/a.png"] * 3, [BOX, BOX[:3], BOX])
+    status, _, errors = command("predict", "in.json", "--out", "out.jsonl")
+    assert (status, errors.count("in.json: annotation 2: ")) == (1, 1)
+    assert len(lines(tmp_path / "out.jsonl")) == 2
+
+
+def test_evaluate_says_how_many_faces_its_nme_covers(command, tmp_path, photos, face):
+    keypoints = np.tile(np.column_stack([face.landmarks, np.full(68, 2)]), (3, 1, 1))
+    keypoints[0, 36] = 0
+    write_coco(tmp_path / "in.json", ["photos/a.png"] * 3, [BOX] * 3, keypoints)
+    assert "an NME needs: 2" in command("evaluate", "in.json", "--normaliser", "eyes")[1]
+    assert "an NME needs" not in command("evaluate", "in.json")[1]

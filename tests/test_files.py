@@ -147,8 +147,12 @@ def test_any_broken_coco_field_reads_or_gets_one_line(tmp_path, rng):
         node[key] = [None, "x", [], {}, [1, 2], -1, 1e300, True, [[1]], {"a": 1}][rng.integers(10)]
         path.write_text(json.dumps(document))
         try:
-            assert len(jfc.read_labels(path)) <= 2
+            labels = jfc.read_labels(path)
+            assert len(labels) + len(labels.problems) <= 2
+            errors = labels.problems
         except jfc.InputError as error:
+            errors = [error]
+        for error in errors:
             assert str(error).startswith(f"{path}: ")
             assert "\n" not in str(error)
             refused += 1

@@ -55,7 +55,7 @@ def test_steps_rows_and_geodesic_against_scipy(rng):
     np.testing.assert_allclose(angles, np.degrees((first * second.inv()).magnitude()), atol=0.05)
 
 
-@pytest.mark.parametrize("shape", [(90, 70), (701, 533, 3), (333, 1201)])
+@pytest.mark.parametrize("shape", [(90, 70), (701, 533, 3), (333, 1201), (255, 508)])
 def test_host_and_device_cut_the_same_crop(rng, shape):
     image = rng.integers(0, 256, shape, np.uint8)
     boxes = np.column_stack(
@@ -64,7 +64,8 @@ def test_host_and_device_cut_the_same_crop(rng, shape):
     crops = jax.jit(jax.vmap(jfc.crop_face, (None, 0)))(image, boxes)
     for index, box in enumerate(boxes):
         (pixels,), (place,) = stacked([cut_out(image, box)])
-        np.testing.assert_array_equal(crops.pixels[index], pixels)
+        beyond = [(0, len(pixels) - side) for side in crops.pixels.shape[1:]]
+        np.testing.assert_array_equal(np.pad(crops.pixels[index], beyond), pixels)
         np.testing.assert_array_equal([*crops.origin[index], crops.step[index]], place[4:7])
 
 

@@ -127,3 +127,20 @@ def test_the_option_comes_before_exif_and_exif_before_the_assumption(command, tm
     x, y = np.round(700 * corner[:2] / corner[2] + [255.5, 299.5]).astype(int)
     red, _, blue = jfc.read_image(tmp_path / "drawn/a.jpg.faces.jpg")[y, x].astype(int)
     assert blue > red + 80
+
+
+def test_opencvs_14_coefficients_are_taken_unless_the_sensor_is_tilted():
+    camera = jfc.make_camera(1000, (0, 0), [*DISTORTION, 0, 0])
+    np.testing.assert_array_equal(camera.distortion, CAMERA.distortion)
+    with pytest.raises(jfc.InputError, match="tilted"):
+        jfc.make_camera(1000, (0, 0), [*DISTORTION, 0.1, 0])
+
+
+@pytest.mark.parametrize("verb", ["predict", "track"])
+def test_a_calibration_is_never_overwritten(command, tmp_path, portrait, verb):
+    (tmp_path / "frames").mkdir()
+    Image.fromarray(portrait).save(tmp_path / "frames/0.png")
+    before = write_calibration(tmp_path / "camera.json").read_bytes()
+    status, _, errors = command(verb, "frames", "--camera", "camera.json", "--out", "camera.json")
+    assert (status, "overwrite" in errors) == (2, True)
+    assert (tmp_path / "camera.json").read_bytes() == before

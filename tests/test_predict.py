@@ -52,6 +52,8 @@ def test_a_face_does_not_depend_on_its_batch_and_nothing_more_is_compiled(
 def test_any_number_of_boxes_per_image(default, paper, portrait):
     faces = jfc.predict(default, [portrait] * 3, [np.stack([BOX, BOX + 2]), [], BOX])
     assert faces.image_index.tolist() == [0, 0, 2]
+    assert [face.image_index for face in jax.device_put(faces)] == [0, 0, 2]
+    np.testing.assert_array_equal(jfc.draw(portrait, faces[0]), jfc.draw(portrait, faces[:1]))
     np.testing.assert_array_equal(faces.box, [BOX, BOX + 2, BOX])
     assert jfc.predict(default, []).landmarks.shape == (0, 68, 2)
     nobody = jfc.predict(paper, [portrait], [[]])
@@ -152,10 +154,11 @@ import jax, numpy as np, jfacecascade as jfc
 from jfacecascade.workflows.demo import portrait
 model, images = jfc.load("cofw-paper"), np.stack([portrait()[:400, :, 1]] * 4)
 boxes = np.float32({BOX.tolist()}) + np.arange(4, dtype=np.float32)[:, None]
-by_face = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "faces"), jax.P("faces"))
-faces = jfc.apply(model, *jax.device_put((images, boxes), by_face))
-for path, field in jax.tree.leaves_with_path(faces):
-    assert field.sharding.is_equivalent_to(by_face, field.ndim), path
+for mesh in jax.sharding.Mesh(jax.devices(), "faces"), jax.make_mesh((2,), ("faces",)):
+    by_face = jax.NamedSharding(mesh, jax.P("faces"))
+    faces = jfc.apply(model, *jax.device_put((images, boxes), by_face))
+    for path, field in jax.tree.leaves_with_path(faces):
+        assert field.sharding.is_equivalent_to(by_face, field.ndim), path
 np.testing.assert_allclose(faces.landmarks, jfc.predict(model, images, boxes, batch_size=1).landmarks, atol=0.1)
 """,
         devices=2,

@@ -36,7 +36,9 @@ def test_visibility_weights_save_the_pose_from_corrupted_points(head, faces):
     assert errors[0] <= 2.0
     assert errors[1] > 1.5 * errors[0]
     np.testing.assert_allclose(
-        weighted.rotation @ weighted.rotation.mT, np.tile(np.eye(3), (COUNT, 1, 1)), atol=1e-4
+        np.matmul(weighted.rotation, weighted.rotation.mT),
+        np.tile(np.eye(3), (COUNT, 1, 1)),
+        atol=1e-4,
     )
     np.testing.assert_allclose(np.linalg.det(weighted.rotation), 1, atol=1e-4)
     expression = weighted.coefficients[:, head.identity_count :]
@@ -98,7 +100,7 @@ def test_the_papers_basis_is_orthonormal_and_just_keeps_90_percent(layout):
     mesh = dict(np.load(DATA / "ict-facekit/ict_facekit.npz"))
     model, whole = (build_shape_model(mesh, layout, energy) for energy in (0.9, 0.99999))
     basis, energy = model.basis.reshape(len(model.basis), -1), np.sum(whole.spread**2)
-    np.testing.assert_allclose(basis @ basis.T, np.eye(len(basis)), atol=1e-5)
+    np.testing.assert_allclose(np.matmul(basis, basis.T), np.eye(len(basis)), atol=1e-5)
     assert np.sum(model.spread[:-1] ** 2) < 0.9 * energy <= np.sum(model.spread**2)
     assert model.normals[layout.group("nose"), 2].min() > 0.3
 

@@ -49,6 +49,14 @@ def test_a_moving_face_is_followed_without_lag(default, actor, room, rng, rate):
     assert max(miss(*pair)[0] for pair in zip(results, path, strict=True)) < 0.035
 
 
+@pytest.mark.parametrize("first", [5, 6, 7, 8])
+def test_a_sudden_jerk_is_followed_at_once(default, actor, room, rng, first):
+    path = [actor] * first + [actor.at(176, 126, roll=12)]
+    results = tracked(default, [render(room, [now], rng) for now in path])
+    assert results[-1].track.tolist() == [0]
+    assert miss(results[-1], path[-1])[0] < 0.03
+
+
 def test_the_filter_keeps_a_blink_and_trusts_sure_points_more(face):
     still, error = Motion(face.landmarks, 0 * face.landmarks), np.full(68, 2.0)
     lids, closed = [37, 38, 43, 44], face.landmarks.copy()

@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,16 +14,16 @@ from jfacecascade.training import detector as detector_training
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Sampler, Source
 from jfacecascade.training.descent import Schedule, descend
-from jfacecascade.training.learned import init_learned_model, train_descriptors
+from jfacecascade.training.learned import init_learned_model, train_descriptors, train_score
 from jfacecascade.training.occluders import Occluders
 
 from conftest import BOX, warped_portraits, write_coco
 
 
-def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
+def test_a_killed_run_resumes_to_the_same_weights_and_workers_change_nothing(tmp_path):
     schedule = Schedule(40, 8, 0.1, warm_up=1, chunk_size=4, save_every=10)
 
-    def run(folder=None, report=None):
+    def run(folder=None, report=None, workers=0):
         def loss(weights, batch):
             return jnp.mean((weights - batch) ** 2)
 
@@ -30,7 +32,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
             jnp.zeros(2),
             lambda rng, size: rng.normal(1, 0.1, (size, 2)),
             optax.adam(schedule.rate),
-            schedule,
+            dataclasses.replace(schedule, workers=workers),
             folder,
             report,
         )
@@ -43,6 +45,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     )
     assert steps == [30, 40]
     np.testing.assert_allclose(run(), 1, atol=0.15)
+    np.testing.assert_array_equal(run(workers=2), run())
 
 
 def test_augmented_labels_stay_on_their_pixels(tmp_path, face, rng):
@@ -135,12 +138,31 @@ def test_the_detector_learns_one_scene(portrait, rng):
             strict=True,
         ),
     )
-    loss = jax.jit(
-        lambda d: jax.vmap(detector_training.window_loss)(
-            score_cells(d, pixels.astype(np.float32)), faces
-        ).mean()
-    )
-    assert loss(trained) < 0.5 * loss(start)
+    pixels = pixels.astype(np.float32)
+
+    @jax.jit
+    def losses(detector):
+        cells = score_cells(detector.scan, pixels)
+        close = jax.vmap(detector_training.close_look_loss, (None, 0, 0, 0))
+        return (
+            jax.vmap(detector_training.scan_loss)(cells, faces).mean(),
+            close(detector.close_look, pixels, cells, faces).mean(),
+        )
+
+    assert losses(trained)[0] < 0.5 * losses(start)[0]
+    assert losses(trained)[1] < 0.8 * losses(trained.replace(close_look=start.close_look))[1]
+
+
+def test_the_score_learns_what_is_no_face_and_nothing_else_changes(
+    tmp_path, portrait, face, default
+):
+    labels = jfc.read_labels(warped_portraits(tmp_path, portrait, face.landmarks, 2))
+    unplaced = labels.replace(points=labels.points * np.nan, flags=0 * labels.flags)
+    sampler = Sampler([Source(unplaced, outlines=labels.points, are_faces=False)], Augmentation())
+    model = train_score(default, sampler, Schedule(30, 8, 0.05, warm_up=1))
+    found = jfc.predict(model, [portrait], [BOX])[0]
+    assert found.score < 0.1
+    np.testing.assert_array_equal(found.error, face.error)
 
 
 def test_training_refuses_what_it_cannot_use(tmp_path):

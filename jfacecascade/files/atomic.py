@@ -4,8 +4,11 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
+
+from jfacecascade.errors import InputError
 
 
 @contextlib.contextmanager
@@ -26,3 +29,11 @@ def replacing(target: Path) -> Iterator[Path]:
         if previous.exists() and not target.exists():
             os.replace(previous, target)
         shutil.rmtree(scratch)
+
+
+def check_not_overwritten(inputs: Iterable[Any], outputs: Iterable[Path | None]) -> None:
+    """Refuse outputs that would take an input's place. Inputs that are no paths are ignored."""
+    targets = {path.resolve() for path in outputs if path}
+    for path in inputs:
+        if isinstance(path, str | Path) and Path(path).resolve() in targets:
+            raise InputError(f"{path}: is an input, and an output would overwrite it")

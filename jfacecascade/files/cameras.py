@@ -3,7 +3,6 @@
 import functools
 import math
 import numbers
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,9 @@ import numpy as np
 from PIL import ExifTags
 
 from jfacecascade.errors import InputError, first_line
-from jfacecascade.geometry.cameras import DISTORTION_TERMS, Camera, assumed_camera, make_camera
+from jfacecascade.geometry.cameras import Camera, assumed_camera, make_camera
 
-Lens = Callable[[int, int], Camera]  # the camera for an image of some width and height
+Lens = functools.partial[Camera]  # gives the camera for an image's width and height
 MAX_BYTES = 64 * 2**20
 FILM_DIAGONAL_MM = math.hypot(36, 24)
 MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}  # of EXIF's FocalPlaneResolutionUnit
@@ -48,7 +47,7 @@ def lens_of(camera: Any) -> Lens | None:
     if isinstance(camera, numbers.Real) and 0 < float(camera) < math.inf:
         return functools.partial(_centred, float(camera), "given")
     if isinstance(camera, Camera) and np.shape(camera.focal) == (2,) and _is_usable(camera):
-        return lambda width, height: camera
+        return functools.partial(lambda camera, width, height: camera, camera)
     raise InputError(
         "the camera must be a positive focal length in pixels, a calibration file, or a jfc.Camera"
     )
@@ -82,11 +81,10 @@ def read_calibration(path: Path) -> Lens:
             raise ValueError('has no 3 x 3 "camera_matrix"')
         if terms is None and (odd := [k for k in keys if "dist" in k.lower()]):
             raise ValueError(f'rename "{odd[0]}" to "distortion_coefficients" if it holds them')
-        terms = np.ravel([] if terms is None else terms)
-        if terms[DISTORTION_TERMS:].any() or storage.getNode("fisheye_model").real():
-            raise ValueError("fisheye and tilted-sensor models are not supported")
+        if storage.getNode("fisheye_model").real():
+            raise ValueError("fisheye models are not supported")
         camera = make_camera(
-            matrix.diagonal()[:2], matrix[:2, 2], terms[:DISTORTION_TERMS], "calibration"
+            matrix.diagonal()[:2], matrix[:2, 2], () if terms is None else terms, "calibration"
         )
         if not _is_usable(camera):
             raise ValueError("its focal lengths must be positive, and all its values finite")
@@ -94,17 +92,17 @@ def read_calibration(path: Path) -> Lens:
         raise InputError(f"{path}: is no calibration file as cv2.FileStorage writes them") from None
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {first_line(error)}") from None
+    return functools.partial(_resized, camera, size, path)
 
-    def lens(width: int, height: int) -> Camera:
-        zoom = np.array([width, height]) / size if size.all() else np.ones(2)
-        if abs(zoom[0] / zoom[1] - 1) > 0.01:
-            raise InputError(
-                f"{width} x {height} pixels is not the shape of the {size[0]:.0f} x {size[1]:.0f} that {path} is for"
-            )
-        focal, centre = camera.focal * zoom, (camera.centre + 0.5) * zoom - 0.5
-        return make_camera(focal, centre, camera.distortion, "calibration")
 
-    return lens
+def _resized(camera: Camera, size: np.ndarray, path: Path, width: int, height: int) -> Camera:
+    zoom = np.array([width, height]) / size if size.all() else np.ones(2)
+    if abs(zoom[0] / zoom[1] - 1) > 0.01:
+        raise InputError(
+            f"{width} x {height} pixels is not the shape of the {size[0]:.0f} x {size[1]:.0f} that {path} is for"
+        )
+    focal, centre = camera.focal * zoom, (camera.centre + 0.5) * zoom - 0.5
+    return make_camera(focal, centre, camera.distortion, "calibration")
 
 
 def exif_camera(tags: dict[int, Any], width: int, height: int) -> Camera:

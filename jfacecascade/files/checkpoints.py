@@ -6,7 +6,7 @@ import json
 import logging
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from jfacecascade.errors import InputError, first_line
 from jfacecascade.files.atomic import replacing
 from jfacecascade.geometry.layouts import Layout
 from jfacecascade.methods.cascade import Model, Stage
-from jfacecascade.methods.detector import Detector, Layer
+from jfacecascade.methods.detector import CloseLook, Detector, Layer, Scan
 from jfacecascade.methods.guided import GuidedDescriptor
 from jfacecascade.methods.multiview import MultiView
 from jfacecascade.parts.learned import Block, LearnedDescriptor
@@ -52,6 +52,8 @@ CLASSES: tuple[type, ...] = (
     SiftDescriptor,
     GuidedDescriptor,
     Detector,
+    Scan,
+    CloseLook,
     Layer,
     MultiView,
     PartModel,
@@ -139,21 +141,29 @@ def load(
     checkpoint: str | Path = "default",
     *,
     sharding: jax.sharding.Sharding | jax.Device | None = None,
-    descriptor: type | None = None,
+    descriptor: type | Sequence[type] = (),
 ) -> Any:
     """Restore a model from a shipped name or a folder, whatever devices it was saved on.
 
     Args:
         checkpoint: a string that is a shipped name means that model; "./default" is a folder.
         sharding: where to put the arrays; by default on JAX's default device.
-        descriptor: the class of your own descriptor, if the model has one.
+        descriptor: the class of your own descriptor, if the model has one, or a list of them.
     """
-    folder = SHIPPED / checkpoint if checkpoint in shipped_names() else Path(checkpoint)
+    folder = Path(checkpoint)
+    if checkpoint in shipped_names():
+        if (folder / DESCRIPTION).is_file() and not folder.samefile(SHIPPED / folder):
+            raise InputError(
+                f"{checkpoint}: is both a shipped checkpoint and a folder here; "
+                f"write ./{checkpoint} for yours, or rename it"
+            )
+        folder = SHIPPED / folder
     if not (folder / DESCRIPTION).is_file():
         raise InputError(
             f"{checkpoint}: no checkpoint there; the shipped ones are {', '.join(shipped_names())}"
         )
-    classes = {cls.__name__: cls for cls in (*CLASSES, descriptor) if cls}
+    own = descriptor if isinstance(descriptor, Sequence) else [descriptor]
+    classes = {cls.__name__: cls for cls in (*CLASSES, *own)}
 
     def decode(node: Any) -> Any:
         if isinstance(node, list):

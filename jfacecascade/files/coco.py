@@ -11,10 +11,12 @@ from jfacecascade.errors import InputError, first_line
 from jfacecascade.files.labels import NO_POSITION, VISIBLE, Labels, label_bytes, layout_with
 from jfacecascade.geometry.layouts import LAYOUTS, Layout
 
+MALFORMED = (KeyError, ValueError, TypeError, AttributeError, OverflowError, RecursionError)
+
 
 def read_coco(path: str | Path) -> Labels:
     """The faces of a COCO file, in the order of its annotations. Crowd regions are left out."""
-    path, where = Path(path), ""
+    path = Path(path)
     content = label_bytes(path)
     try:
         document = json.loads(content)
@@ -25,15 +27,16 @@ def read_coco(path: str | Path) -> Labels:
         files = {number: root / name for number, name in names.items()}
         if len(files) < len(document["images"]):
             raise ValueError("two images have the same id")
-        notes, rows = [], []
+        notes, rows, problems = [], [], []
         for number, note in enumerate(document["annotations"], 1):
-            where = f"annotation {number}: "
-            if note["image_id"] not in files:
-                raise ValueError(f"no image has the id {note['image_id']!r}")
-            if not note.get("iscrowd"):
-                notes.append(note)
-                rows.append(_read_face(note))
-        where = ""
+            try:
+                if note["image_id"] not in files:
+                    raise ValueError(f"no image has the id {note['image_id']!r}")
+                if not note.get("iscrowd"):
+                    rows.append(_read_face(note))
+                    notes.append(note)
+            except MALFORMED as error:
+                problems.append(InputError(f"{path}: annotation {number}: {_cause(error)}"))
         counts = {len(keypoints) for _, keypoints, _ in rows} - {0}
         if len(counts) > 1:
             raise ValueError(f"its faces have different numbers of keypoints: {sorted(counts)}")
@@ -41,10 +44,10 @@ def read_coco(path: str | Path) -> Labels:
         layout = _layout(info.get("layout"), count)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}: line {error.lineno}: is not valid JSON ({error.msg})") from None
-    except KeyError as error:
-        raise InputError(f"{path}: {where}the field {error} is missing") from None
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(f"{path}: {where}{first_line(error)}") from None
+    except MALFORMED as error:
+        raise InputError(f"{path}: {_cause(error)}") from None
+    if problems and not rows:
+        raise problems[0]
 
     keypoints = np.zeros((len(rows), count, 3), np.float32)
     for row, (_, given, _) in zip(keypoints, rows, strict=True):
@@ -64,7 +67,12 @@ def read_coco(path: str | Path) -> Labels:
         np.array([pose for _, _, pose in rows], np.float32).reshape(-1, 3),
         layout,
         np.full(len(rows), labelled),
+        tuple(problems),
     )
+
+
+def _cause(error: Exception) -> str:
+    return f"the field {error} is missing" if isinstance(error, KeyError) else first_line(error)
 
 
 def _image_folder(path: Path, names: list[str]) -> Path:

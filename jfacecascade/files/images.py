@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -18,6 +19,9 @@ from jfacecascade.errors import InputError, first_line
 from jfacecascade.files.atomic import replacing
 from jfacecascade.files.cameras import exif_camera
 from jfacecascade.geometry.cameras import Camera
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
 LARGE = 4_000_000
@@ -97,6 +101,11 @@ def _decode(image: Image.Image, grey: bool, large: bool) -> UInt8[np.ndarray, "H
 def write_image(path: Path, image: UInt8[np.ndarray, "H W 3"]) -> None:
     with replacing(path) as draft:
         Image.fromarray(image).save(draft, quality=92)
+
+
+def write_figure(path: Path, figure: "Figure") -> None:
+    with replacing(path) as draft:
+        figure.savefig(draft)
 
 
 def by_number(name: str) -> list[int | str]:

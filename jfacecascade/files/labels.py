@@ -119,11 +119,16 @@ def collect(source: Path, entries: Iterable[LabelledFace | InputError]) -> Label
     flags[~np.isfinite(points).all(-1)] = NO_POSITION
     points[flags == NO_POSITION] = np.nan
     paths = np.array([face.path for face in faces], object)
-    image_ids = np.unique(paths.astype(str), return_inverse=True)[1].astype(object)
+    image_ids = image_numbers(paths).astype(object)
     arrays = paths, image_ids, np.ones(len(faces), object), boxes, points, flags, poses
     return Labels(
         source, *arrays, layout_with(count), np.full(len(faces), labelled), tuple(problems)
     )
+
+
+def image_numbers(paths: np.ndarray) -> Int[np.ndarray, "N"]:
+    """Each path's place among the different ones, sorted."""
+    return np.unique(paths.astype(str), return_inverse=True)[1].astype(np.int32)
 
 
 def layout_with(count: int) -> Layout | None:

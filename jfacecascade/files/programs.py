@@ -7,6 +7,7 @@ a run on one photo. The library never turns this on: only the command line calls
 import contextlib
 import functools
 import hashlib
+import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -20,9 +21,13 @@ Result = TypeVar("Result")
 _folder: Path | None = None
 
 
-def keep_in(folder: Path) -> None:
+def keep_in(folder: Path) -> bool:
+    """Use a folder, if it can be made and written."""
     global _folder
-    _folder = folder
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _folder = folder if folder.is_dir() and os.access(folder, os.W_OK) else None
+    return _folder is not None
 
 
 @functools.cache

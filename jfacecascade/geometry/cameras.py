@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jfacecascade.errors import InputError
 from jfacecascade.geometry.rotations import rotation_from_step, unit
 from jfacecascade.pytree import Struct
 
@@ -68,7 +69,9 @@ class Camera(Struct):
 
 def make_camera(focal: Any, centre: Any, distortion: Any = (), source: str = "given") -> Camera:
     """A camera from its focal length (one, or x and y) and principal point, and OpenCV's coefficients."""
-    terms = np.ravel(distortion).astype(np.float32)
+    terms = np.trim_zeros(np.ravel(distortion).astype(np.float32), "b")
+    if len(terms) > DISTORTION_TERMS:
+        raise InputError("tilted-sensor models are not supported")
     fields = (
         np.full(2, focal, np.float32),
         np.asarray(centre, np.float32),

@@ -4,8 +4,8 @@ A crop copies pixels and resamples nothing: the image is halved until the face f
 window is cut out. So OpenCV on the host and JAX on the device give the very same crop.
 """
 
-import math
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import chex
@@ -21,14 +21,15 @@ from jfacecascade.geometry.fusion import fenced
 from jfacecascade.pytree import Struct
 
 CROP_SIDE = 256
+WINDOW = CROP_SIDE - 2  # a crop has a black rim, which views repeat outward
 LARGEST_FACE = 152  # the box side, in crop pixels, at which the image is halved once more
 LUMA = (9798, 19235, 3735)  # OpenCV's weights for red, green and blue, out of 2**15
 
 
 class Crop(Struct):
-    """A grey window of an image. Whatever lies outside the image is black."""
+    """A grey window of an image. Whatever lies outside it is black."""
 
-    pixels: Real[Array, "S S"]
+    pixels: Real[Array, "h w"]
     origin: Float[Array, "2"]  # where the centre of the top-left pixel lies in the image
     step: Float[Array, ""]  # image pixels per crop pixel
     image_size: Float[Array, "2"]  # width, height
@@ -45,91 +46,98 @@ def to_grey(image: Real[Array, "H W *rgb"]) -> Real[Array, "H W"]:
     return ((luma + 2**14) >> 15).astype(jnp.uint8) if exact else luma / 2**15
 
 
+def to_grey_on_host(image: UInt8[np.ndarray, "H W *rgb"]) -> UInt8[np.ndarray, "H W"]:
+    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image  # type: ignore[return-value]
+
+
 def halve(image: Real[Array, "H W"]) -> Real[Array, "h w"]:
     """Means of 2 × 2 blocks, rounded as OpenCV does if the image is uint8."""
-    exact = image.dtype == jnp.uint8
     even = jnp.pad(image, [(0, side % 2) for side in image.shape])
-    wide = even.astype(jnp.int32) if exact else even
-    total = wide[::2, ::2] + wide[1::2, ::2] + wide[::2, 1::2] + wide[1::2, 1::2]
-    return ((total + 2) >> 2).astype(jnp.uint8) if exact else total / 4
+    if image.dtype != jnp.uint8:
+        return (even[::2, ::2] + even[1::2, ::2] + even[::2, 1::2] + even[1::2, 1::2]) / 4
+    # Two neighbours read as one number need no strided loads.
+    pairs = fenced(lambda: even.view(jnp.uint16))
+    across = (pairs & 255) + (pairs >> 8)
+    return ((across[::2] + across[1::2] + 2) >> 2).astype(jnp.uint8)
 
 
 def _most_halvings(image_shape: tuple[int, ...]) -> int:
     """After this many halvings the whole image fits in a crop."""
-    return ((max(image_shape[:2]) - 1) // CROP_SIDE).bit_length()
+    return ((max(image_shape[:2]) - 1) // WINDOW).bit_length()
 
 
-def _window(box: Any, image_shape: tuple[int, ...], floor: Callable) -> tuple[Any, ...]:
-    """The number of halvings, the step, and x and y of the crop's corner in the halved image."""
-    x, y, width, height = box
-    limits = (LARGEST_FACE**2 * 4.0**count for count in range(_most_halvings(image_shape)))
-    halvings = sum(1 * (width * height >= limit) for limit in limits)
-    step = 1 << halvings
-    left, top = (
-        floor(middle / step) - CROP_SIDE // 2 for middle in (x + width / 2, y + height / 2)
-    )
-    return halvings, step, left, top
+def _halvings(area: Any, image_shape: tuple[int, ...]) -> Any:
+    return sum(1 * (area >= LARGEST_FACE**2 * 4.0**n) for n in range(_most_halvings(image_shape)))
+
+
+def _span(middle: Any, side: int, step: int, held: Callable) -> tuple[Any, int]:
+    """Where the window starts along a side of the image, and its length, in crop pixels.
+
+    It is centred as far as the image allows. `held(value, most)` rounds down into [0, most].
+    """
+    room = -(-side // step) - WINDOW
+    return (held(middle / step - WINDOW // 2, room), WINDOW) if room > 0 else (0, WINDOW + room)
 
 
 def crop_face(image: Real[ArrayLike, "H W *rgb"] | Crop, box: Float[ArrayLike, "4"]) -> Crop:
     """Cut the window around a box (x, y, width, height). A crop is passed through."""
     if isinstance(image, Crop):
         return with_blocks(image)
-    image = jnp.asarray(image)
+    image, box = jnp.asarray(image), lax.stop_gradient(jnp.asarray(box, float))
     chex.assert_shape(image, (None, None) if image.ndim == 2 else (None, None, 3))
     if image.dtype != jnp.uint8:
         image = image.astype(float)
-    level = to_grey(image)
-    halvings, step, *edges = _window(
-        lax.stop_gradient(jnp.asarray(box, float)), image.shape, jnp.floor
-    )
-    corner, step = jnp.stack(edges), jnp.asarray(step, float)
-    origin = corner * step + (step - 1) / 2
-    columns, rows = corner.astype(int)[:, None] + jnp.arange(CROP_SIDE)
-    pixels = jnp.zeros((CROP_SIDE, CROP_SIDE), level.dtype)
-    for count in range(_most_halvings(image.shape) + 1):
-        level = halve(level) if count else level
-        inside = (
-            ((rows >= 0) & (rows < level.shape[0]))[:, None]
-            & (columns >= 0)
-            & (columns < level.shape[1])
-        )
-        # Two takes, of rows and then of columns, need no padded copy of the whole image.
-        window = level.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
-        pixels = jnp.where(inside & (halvings == count), window, pixels)
-    return with_blocks(Crop(pixels, origin, step, jnp.array(image.shape[1::-1], float)))
+    (height, width), (x, y) = image.shape[:2], box[:2] + box[2:] / 2
+
+    def cut(halvings: int) -> tuple[Real[Array, "h w"], Float[Array, "2"]]:
+        step, part, corner = 2**halvings, image, list[Any]()
+        for axis, (middle, side) in enumerate(((y, height), (x, width))):
+            start, length = _span(middle, side, step, lambda v, most: v.clip(0, most).astype(int))
+            if length * step < side:
+                rims = [(0, -side % step * (n == axis)) for n in range(image.ndim)]
+                part = lax.dynamic_slice_in_dim(
+                    jnp.pad(part, rims), start * step, length * step, axis
+                )
+            corner.insert(0, start)
+        part = fenced(lambda: to_grey(part))
+        for _ in range(halvings):
+            part = fenced(functools.partial(halve, part))
+        rims = [
+            (1, min(side, WINDOW) + 1 - own)
+            for side, own in zip((height, width), part.shape, strict=True)
+        ]
+        return jnp.pad(part, rims), (jnp.array(corner, float) - 1) * step + (step - 1) / 2
+
+    halvings = jnp.asarray(_halvings(box[2] * box[3], image.shape))
+    levels = [functools.partial(cut, n) for n in range(_most_halvings(image.shape) + 1)]
+    pixels, origin = lax.switch(halvings, levels)
+    step = jnp.asarray(1 << halvings, float)
+    return with_blocks(Crop(pixels, origin, step, jnp.array([width, height], float)))
 
 
 def crop_face_on_host(
-    image: UInt8[np.ndarray, "H W *rgb"], box: Float[np.ndarray, "4"]
-) -> tuple[UInt8[np.ndarray, "h w"], tuple[int, int], tuple[float, float], int]:
-    """`crop_face` with OpenCV, touching only the window.
+    image: UInt8[np.ndarray, "H W *rgb"], box: Sequence[float]
+) -> tuple[UInt8[np.ndarray, "h w"], tuple[float, float], int]:
+    """`crop_face` with OpenCV, touching only the window. Gives it without the rim, the origin and the step."""
+    x, y, width, height = box
+    halvings = _halvings(width * height, image.shape)
+    step = 1 << halvings
+    top, rows = _span(y + height / 2, image.shape[0], step, _held)
+    left, columns = _span(x + width / 2, image.shape[1], step, _held)
+    window: np.ndarray = to_grey_on_host(
+        image[top * step : (top + rows) * step, left * step : (left + columns) * step]
+    )
+    for _ in range(halvings):
+        below, beside = len(window) % 2, window.shape[1] % 2
+        if below or beside:
+            window = cv2.copyMakeBorder(window, 0, below, 0, beside, cv2.BORDER_CONSTANT)
+        window = cv2.resize(window, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    origin = (left - 1) * step + (step - 1) / 2, (top - 1) * step + (step - 1) / 2
+    return window if window.base is None else window.copy(), origin, step  # lets go of the image
 
-    Gives the part of the crop that is inside the image, its top and left there, the origin and the step.
-    """
-    halvings, step, x, y = _window(list(box), image.shape, math.floor)
-    left, top, right, bottom = (
-        max(edge, 0) * step for edge in (x, y, x + CROP_SIDE, y + CROP_SIDE)
-    )
-    window: np.ndarray = image[top:bottom, left:right]
-    if window.size:
-        if window.ndim == 3:
-            window = cv2.cvtColor(window, cv2.COLOR_RGB2GRAY)
-        for _ in range(halvings):
-            height, width = window.shape
-            if height % 2 or width % 2:
-                window = cv2.copyMakeBorder(
-                    window, 0, height % 2, 0, width % 2, cv2.BORDER_CONSTANT
-                )
-            window = cv2.resize(window, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    origin = x * step + (step - 1) / 2, y * step + (step - 1) / 2
-    # The copy lets go of the image.
-    inside = (
-        (window.copy() if window.base is not None else window)
-        if window.size
-        else np.zeros((0, 0), np.uint8)
-    )
-    return inside, (max(-y, 0), max(-x, 0)), origin, step
+
+def _held(value: float, most: int) -> int:
+    return min(max(int(value), 0), most)
 
 
 def sample_view(
@@ -143,7 +151,7 @@ def sample_view(
         grid = jnp.arange(side) - (side - 1) / 2
         x = origin[0] + axis[0] * grid - axis[1] * grid[:, None]
         y = origin[1] + axis[1] * grid + axis[0] * grid[:, None]
-        return jnp.clip(x, 0, width - 1.001), jnp.clip(y, 0, height - 1.001)
+        return jnp.clip(x, 0, width - 1.0001), jnp.clip(y, 0, height - 1.0001)
 
     def corners() -> Int[Array, "side side"]:
         x, y = lax.stop_gradient(positions())

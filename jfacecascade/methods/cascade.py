@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Real
 
 from jfacecascade.geometry.crops import Crop, crop_face
-from jfacecascade.geometry.frames import Frame, frame_from_box
+from jfacecascade.geometry.frames import Frame, frame_from_box, roll_of
 from jfacecascade.geometry.layouts import Layout
 from jfacecascade.geometry.rotations import compose
 from jfacecascade.parts.features import Descriptor, Features, State, upright_frame
@@ -57,7 +57,7 @@ def init_state(model: Model, box: Float[ArrayLike, "4"], frame: Frame | None = N
     frame = frame_from_box(box) if frame is None else frame
     landmarks = frame.to_pixels(model.mean_shape)
     fit = frontal_fit(model.shape_model, landmarks)
-    fit = fit.replace(rotation=_roll(frame).T)
+    fit = fit.replace(rotation=roll_of(frame).T)
     return State(box, frame, landmarks, jnp.ones(len(landmarks)), fit, jnp.zeros(0))
 
 
@@ -66,15 +66,9 @@ def describe(stage: Stage, image: Image, state: State) -> Features:
     return stage.descriptor(crop_face(image, state.box), state)
 
 
-def _roll(frame: Frame) -> Float[Array, "3 3"]:
-    """The turn about the line of sight from the image's axes to the frame's."""
-    cos, sin = frame.axis / frame.size
-    return jnp.array([[cos, -sin, 0.0], [sin, cos, 0.0], [0.0, 0.0, 1.0]])
-
-
 def _pose_inputs(features: Features, state: State) -> Float[Array, "9"]:
     """The paper's h. The matrix stands in for its angles, which are singular in profile."""
-    return (compose(_roll(features.frame), state.fit.rotation) - jnp.eye(3)).ravel()
+    return (compose(roll_of(features.frame), state.fit.rotation) - jnp.eye(3)).ravel()
 
 
 def visibility_inputs(stage: Stage, features: Features, state: State) -> Float[Array, "_"]:

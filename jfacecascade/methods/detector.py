@@ -1,5 +1,9 @@
-"""The face detector: one small convolutional network over an image pyramid, with fixed-shape output."""
+"""The face detector, with fixed-shape output.
 
+A small network scans an image pyramid, and a second one takes a close look at each place it proposes.
+"""
+
+import math
 from typing import Any
 
 import jax
@@ -9,14 +13,18 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
 from jfacecascade.geometry.crops import halve, to_grey
-from jfacecascade.geometry.frames import overlap
+from jfacecascade.geometry.frames import iou, overlap
 from jfacecascade.geometry.fusion import fenced
 from jfacecascade.pytree import Struct
 
 STRIDE = 8  # pixels per output cell
 SMALLEST_FACE, LARGEST_FACE = 18, 52  # the box sides that the network answers to, at each level
 TYPICAL_FACE = 30.0
+PROPOSAL = 0.15  # the scan's confidence from which a place gets a close look
 THRESHOLD = 0.7  # the confidence that a detection needs by itself
+CLOSE_SIDE, CLOSE_FACE = 32, 22.0  # a close look's side, and the box's side in it
+CLOSE_REACH = 80  # the side of the part of a level that a close look is taken from
+SAME_PLACE = 0.4  # proposals with a greater IoU get one close look
 SAME_FACE = 0.45  # boxes that share more than this part of the smaller one are merged
 
 
@@ -37,13 +45,24 @@ class Layer(Struct):
         return maps + self.bias
 
 
-class Detector(Struct):
+class Scan(Struct):
     stem: Layer
     fine: Layer
     coarse: tuple[Layer, ...]
     spread: Layer  # from each coarse cell to its four fine ones
-    merge: Layer
     head: Layer
+
+
+class CloseLook(Struct):
+    stem: Layer
+    layers: tuple[Layer, ...]
+    gather: Layer
+    head: Layer
+
+
+class Detector(Struct):
+    scan: Scan
+    close_look: CloseLook
 
 
 class Detections(Struct):
@@ -59,15 +78,20 @@ def init_detector(rng: np.random.Generator) -> Detector:
         kernel = rng.normal(0, gain / np.sqrt(side * side * inputs), (side, side, inputs, outputs))
         return Layer(jnp.asarray(kernel, jnp.float32), jnp.zeros(outputs, jnp.float32))
 
-    head = layer(1, 32, 5, 0.1).replace(bias=jnp.array([-4.0, 0, 0, 0, 0]))
-    coarse = layer(3, 32, 64), layer(3, 64, 64, 0.7)
+    scan = Scan(
+        layer(1, 16, 16),
+        layer(2, 16, 32),
+        (layer(3, 32, 32), layer(3, 32, 32, 0.7), layer(3, 32, 32, 0.7)),
+        layer(1, 32, 128, 1.0),
+        layer(1, 32, 5, 0.1).replace(bias=jnp.array([-4.0, 0, 0, 0, 0])),
+    )
+    layers = layer(3, 32, 64), layer(3, 64, 64)
     return Detector(
-        layer(2, 16, 24), layer(3, 24, 32), coarse, layer(1, 64, 128, 1.0), layer(1, 32, 32), head
+        scan, CloseLook(layer(2, 16, 32), layers, layer(1, 256, 128), layer(1, 128, 5, 0.1))
     )
 
 
-def score_cells(detector: Detector, pictures: Float[Array, "N H W"]) -> Float[Array, "N H/8 W/8 5"]:
-    """Per cell: the log odds of a face, its offset in cells, and its log size. Sides are multiples of 16."""
+def _edges(stem: Layer, pictures: Float[Array, "N H W"]) -> Float[Array, "N H/4 W/4 C"]:
     count, height, width = pictures.shape
     # Folding 4 × 4 pixels into channels makes the first convolution ten times faster.
     folded = (
@@ -75,21 +99,49 @@ def score_cells(detector: Detector, pictures: Float[Array, "N H W"]) -> Float[Ar
         .swapaxes(2, 3)
         .reshape(count, height // 4, -1, 16)
     )
-    kernel = detector.stem.kernel - detector.stem.kernel.mean((0, 1, 2))
-    edges = Layer(kernel, jnp.zeros(()))(folded)
+    edges = Layer(stem.kernel - stem.kernel.mean((0, 1, 2)), jnp.zeros(()))(folded)
     # With its zero-mean kernel, this makes the network blind to brightness and contrast.
-    edges = edges * lax.rsqrt(jnp.mean(edges**2, -1, keepdims=True) + 150.0)
-    fine = jax.nn.relu(detector.fine(jax.nn.relu(edges + detector.stem.bias), 2))
-    coarse = jax.nn.relu(detector.coarse[0](fine, 2))
-    for layer in detector.coarse[1:]:
+    return jax.nn.relu(edges * lax.rsqrt(jnp.mean(edges**2, -1, keepdims=True) + 150.0) + stem.bias)
+
+
+def score_cells(scan: Scan, pictures: Float[Array, "N H W"]) -> Float[Array, "N H/8 W/8 5"]:
+    """Per cell: the log odds of a face, its offset in cells, and its log size. Sides are multiples of 16."""
+    fine = jax.nn.relu(scan.fine(_edges(scan.stem, pictures), 2))
+    coarse = jax.nn.relu(scan.coarse[0](fine, 2))
+    for layer in scan.coarse[1:]:
         coarse = jax.nn.relu(coarse + layer(coarse))
-    spread = (
-        detector.spread(coarse)
-        .reshape(count, height // 16, width // 16, 2, -1)
-        .swapaxes(2, 3)
-        .reshape(fine.shape)
+    spread = scan.spread(coarse).reshape(*coarse.shape[:3], 2, -1).swapaxes(2, 3)
+    return scan.head(jax.nn.relu(fine + spread.reshape(fine.shape)))
+
+
+def cell_boxes(cells: Float[Array, "C 5"], centres: Float[ArrayLike, "C 2"]) -> Float[Array, "C 4"]:
+    """The box that each cell proposes."""
+    sizes = TYPICAL_FACE * jnp.exp(jnp.clip(cells[:, 3:], -1, 1))
+    return jnp.concatenate([centres + cells[:, 1:3] * STRIDE - sizes / 2, sizes], 1)
+
+
+def look_closely(
+    network: CloseLook, picture: Float[Array, "H W"], box: Float[Array, "4"]
+) -> tuple[Float[Array, ""], Float[Array, "4"]]:
+    """What to add to a proposed box's log odds, and a better box."""
+    centre, side = box[:2] + box[2:] / 2, jnp.sqrt(box[2] * box[3])
+    reach = np.minimum(picture.shape, CLOSE_REACH)
+    corner = jnp.clip(centre[::-1] - reach / 2, 0, picture.shape - reach).astype(jnp.int32)
+    zoom = jnp.full(2, CLOSE_FACE / side)
+    view = jax.image.scale_and_translate(
+        lax.dynamic_slice(picture, corner, tuple(reach)),
+        (CLOSE_SIDE, CLOSE_SIDE),
+        (0, 1),
+        zoom,
+        CLOSE_SIDE / 2 - (centre[::-1] - corner + 0.5) * zoom,
+        "linear",
     )
-    return detector.head(jax.nn.relu(detector.merge(jax.nn.relu(fine + spread))))
+    maps = _edges(network.stem, view[None])
+    for layer in network.layers:
+        maps = jax.nn.relu(layer(maps, 2))
+    values = network.head(jax.nn.relu(network.gather(maps.reshape(1, 1, 1, -1)))).ravel()
+    size = side * jnp.exp(0.5 * jnp.tanh(values[3:]))
+    return values[0], jnp.concatenate([centre + 0.25 * side * values[1:3] - size / 2, size])
 
 
 def cell_centres(height: int, width: int) -> Float[np.ndarray, "h w 2"]:
@@ -102,8 +154,8 @@ def cell_centres(height: int, width: int) -> Float[np.ndarray, "h w 2"]:
 
 def _mosaic(
     grey: Float[Array, "H W"],
-) -> tuple[Float[Array, "h w"], Float[np.ndarray, "C 2"], Float[np.ndarray, "C"]]:
-    """The picture with its halvings in a row below it; and each cell's centre and step in the picture."""
+) -> tuple[Float[Array, "h w"], Float[np.ndarray, "C 4"], Float[np.ndarray, "C"]]:
+    """The picture with its halvings in a row below it; and the shift and step from each cell to the picture."""
     levels = [grey]
     while len(levels) < 2 or min(levels[-1].shape) > 0.7 * LARGEST_FACE:
         levels.append(fenced(lambda: halve(levels[-1])))
@@ -119,8 +171,11 @@ def _mosaic(
         )
         * 16
     )
-    mosaic, centres = jnp.zeros((height, width), grey.dtype), cell_centres(height, width)
-    steps = np.zeros(centres.shape[:2])
+    mosaic, steps = (
+        jnp.zeros((height, width), grey.dtype),
+        np.zeros((height // STRIDE, width // STRIDE)),
+    )
+    shifts = np.zeros((*steps.shape, 4))
     for number, ((top, left), level) in enumerate(zip(corners, levels, strict=True)):
         mosaic = lax.dynamic_update_slice(mosaic, level, (top, left))
         bottom, right = (
@@ -128,11 +183,11 @@ def _mosaic(
             for start, side in zip((top, left), level.shape, strict=True)
         )
         cells = np.s_[top // STRIDE : bottom, left // STRIDE : right]
-        steps[cells], centres[cells] = (
+        steps[cells], shifts[*cells, :2] = (
             2**number,
-            (centres[cells] - (left, top) + 0.5) * 2**number - 0.5,
+            (0.5 - np.array([left, top])) * 2**number - 0.5,
         )
-    return mosaic, centres.reshape(-1, 2), steps.ravel()
+    return mosaic, shifts.reshape(-1, 4), steps.ravel()
 
 
 def find_faces(
@@ -142,31 +197,51 @@ def find_faces(
     threshold: float | Array = THRESHOLD,
 ) -> Detections:
     """Boxes of the faces of 20 px and more in one image, in `max_faces` slots. Pure."""
-    mosaic, centres, steps = _mosaic(to_grey(jnp.asarray(image)).astype(float))
     # Choosing boxes has no useful gradient, and the loop below no reverse mode.
-    cells = lax.stop_gradient(score_cells(detector, mosaic[None])).reshape(-1, 5)
-    confidence = jax.nn.sigmoid(cells[:, 0]) * (steps > 0)
-    sizes = TYPICAL_FACE * jnp.exp(jnp.clip(cells[:, 3:], -2, 2)) * steps[:, None]
-    boxes = jnp.concatenate(
-        [centres + cells[:, 1:3] * STRIDE * steps[:, None] - sizes / 2, sizes], 1
-    )
+    detector, grey = lax.stop_gradient((detector, to_grey(jnp.asarray(image)).astype(float)))
+    mosaic, shifts, steps = _mosaic(grey)
+    cells = score_cells(detector.scan, mosaic[None]).reshape(-1, 5)
     # A face lights up about eight cells, over two levels.
-    confidence, chosen = lax.top_k(confidence, min(8 * max_faces, len(confidence)))
-    boxes = boxes[chosen]
-    areas = boxes[:, 2] * boxes[:, 3]
+    count = min(64 + 8 * max_faces, len(cells))
+    log_odds, chosen = lax.top_k(jnp.where(steps > 0, cells[:, 0], -jnp.inf), count)
+    centres, step, shift = (
+        jnp.asarray(table, float)[chosen]
+        for table in (cell_centres(*mosaic.shape).reshape(-1, 2), steps[:, None], shifts)
+    )
+    in_mosaic = cell_boxes(cells[chosen], centres)
+    proposed = in_mosaic * step + shift
 
     def take_best(carry: Any) -> Any:
-        count, left, kept_boxes, kept = carry
-        best = jnp.argmax(left)
-        shared = overlap(boxes[best], boxes)
-        votes = left**2 * (shared > 0.5 * (areas + areas[best] - shared))
-        kept_boxes = kept_boxes.at[count].set(jnp.sum(votes[:, None] * boxes, 0) / votes.sum())
-        others = left * (shared < SAME_FACE * jnp.minimum(areas, areas[best]))
-        return count + 1, others, kept_boxes, kept.at[count].set(left[best])
+        turn, left, boxes, confidence = carry
+        best, slot = jnp.argmax(left), jnp.argmin(confidence)
+        evidence, box = look_closely(detector.close_look, mosaic, in_mosaic[best])
+        box = box * step[best] + shift[best]
+        sure = jax.nn.sigmoid(left[best] + evidence)
+        rivals = _same_face(box, boxes)
+        keep = sure > jnp.maximum(threshold, jnp.where(rivals, confidence, confidence[slot]).max())
+        confidence = jnp.where(keep, (confidence * ~rivals).at[slot].set(sure), confidence)
+        boxes = jnp.where(keep, boxes.at[slot].set(box), boxes)
+        # A false face rules out only its like, since a true one may lie inside it.
+        done = (iou(proposed[best], proposed) > SAME_PLACE) | (
+            (sure > THRESHOLD) & _same_face(box, proposed)
+        )
+        return turn + 1, jnp.where(done, -jnp.inf, left), boxes, confidence
 
-    _, _, kept_boxes, kept = lax.while_loop(
-        lambda carry: (carry[0] < max_faces) & (carry[1].max() > threshold),
+    least = math.log(PROPOSAL / (1 - PROPOSAL))
+    _, _, boxes, confidence = lax.while_loop(
+        lambda carry: (carry[0] < 16 + 3 * max_faces) & (carry[1].max() > least),
         take_best,
-        (jnp.int32(0), confidence, jnp.zeros((max_faces, 4)), jnp.zeros(max_faces)),
+        (
+            0,
+            log_odds,
+            jnp.zeros((max_faces, 4)),
+            jnp.zeros(max_faces),
+        ),
     )
-    return Detections(kept_boxes, kept, kept > 0)
+    confidence, order = lax.top_k(confidence, max_faces)
+    return Detections(boxes[order] * (confidence[:, None] > 0), confidence, confidence > 0)
+
+
+def _same_face(box: Float[Array, "4"], others: Float[Array, "K 4"]) -> Bool[Array, "K"]:
+    smaller = jnp.minimum(box[2] * box[3], others[:, 2] * others[:, 3])
+    return overlap(box, others) > SAME_FACE * smaller

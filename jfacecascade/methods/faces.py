@@ -1,5 +1,6 @@
 """Results for many faces, and `apply`, which computes them on the device."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import chex
@@ -11,6 +12,7 @@ from jfacecascade.geometry.cameras import Camera, assumed_camera
 from jfacecascade.geometry.crops import crop_face
 from jfacecascade.geometry.frames import Frame
 from jfacecascade.methods.cascade import Assessment, Image, Model, run_stages
+from jfacecascade.methods.mapping import map_rows
 from jfacecascade.methods.multiview import MultiView, run_multiview
 from jfacecascade.parts.features import State
 from jfacecascade.parts.perspective_fit import fit_perspective
@@ -53,6 +55,10 @@ class Faces(Struct):
 
     def __len__(self) -> int:
         return len(self.valid)
+
+    def __iter__(self) -> Iterator["Faces"]:
+        # JAX clamps an index, so Python's own iteration would never end.
+        return (self[row] for row in range(len(self)))
 
     def __getitem__(self, faces: Any) -> "Faces":
         """Some of the faces, chosen by an index, slice or mask."""
@@ -145,15 +151,9 @@ def apply(
     chex.assert_shape(
         images, (len(boxes), None, None) if images.ndim == 3 else (len(boxes), None, None, 3)
     )
-    faces = jax.vmap(analyse_face, (None, 0, 0, None))(model, images, boxes, camera)
-    # These depend on no image, so they would not be sharded as the images are.
-    index, camera = jax.tree.map(
-        lambda field: _sharded_like(faces.valid, field),
-        (jnp.arange(len(boxes), dtype=jnp.int32), faces.camera),
-    )
-    return faces.replace(image_index=index, camera=camera)
 
+    def one_image(shared: Any, index: Array, image: Array, box: Array) -> Faces:
+        model, camera = shared
+        return analyse_face(model, image, box, camera).replace(image_index=index)
 
-def _sharded_like(rows: Bool[Array, "F"], field: Array) -> Array:
-    """The field unchanged. The compiler shards a choice like its condition before it drops it."""
-    return jnp.where(rows, field.T, field.T).T
+    return map_rows(one_image, (model, camera), images, boxes)

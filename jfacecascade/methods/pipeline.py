@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +13,12 @@ from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.crops import to_grey
 from jfacecascade.methods.detector import THRESHOLD, Detector, find_faces
 from jfacecascade.methods.faces import AnyModel, Faces, analyse_face
+from jfacecascade.methods.mapping import map_rows
 
 CANDIDATE = 0.35  # the confidence from which a detection is put to the cascade
 # The cascade's score counts for this much beside the confidence, and their log odds must sum to
 # EVIDENCE. Both were chosen on validation scenes.
-SCORE_WEIGHT, EVIDENCE = 0.35, 0.92
+SCORE_WEIGHT, EVIDENCE = 0.7, 2.0
 
 
 def is_face(confidence: Array | np.ndarray, score: Array | None) -> Array | np.ndarray:
@@ -38,7 +40,8 @@ def detect_and_apply(
 ) -> Faces:
     """N × `max_faces` rows, frame after frame; `valid` marks those that hold a face. Stays on the device."""
 
-    def one_frame(index: Array, frame: Array) -> Faces:
+    def one_frame(shared: Any, index: Array, frame: Array) -> Faces:
+        detector, model, camera = shared
         grey = to_grey(frame)
         found = find_faces(detector, grey, max_faces, CANDIDATE)
         faces = jax.vmap(analyse_face, (None, None, 0, None))(model, grey, found.box, camera)
@@ -47,6 +50,5 @@ def detect_and_apply(
             valid=faces.valid & found.valid & is_face(found.confidence, faces.score),
         )
 
-    frames = jnp.asarray(frames)
-    faces = jax.vmap(one_frame)(jnp.arange(len(frames), dtype=jnp.int32), frames)
+    faces = map_rows(one_frame, (detector, model, camera), jnp.asarray(frames))
     return jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), faces)

@@ -10,12 +10,13 @@ from jaxtyping import Array, Bool, Float, Real
 
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.crops import crop_face, halve, sample_view
-from jfacecascade.geometry.frames import Frame, frame_from_box
+from jfacecascade.geometry.frames import Frame, box_of, frame_from_box
 from jfacecascade.geometry.fusion import fenced
 from jfacecascade.geometry.rotations import unit
 from jfacecascade.methods.cascade import Assessment
 from jfacecascade.methods.detector import Detections, Detector, find_faces
-from jfacecascade.methods.faces import AnyModel, observe
+from jfacecascade.methods.faces import AnyModel
+from jfacecascade.methods.glances import observe_again
 from jfacecascade.methods.pipeline import CANDIDATE, is_face
 from jfacecascade.parts.features import upright_frame
 from jfacecascade.parts.shape_fit import Fit
@@ -24,6 +25,7 @@ from jfacecascade.pytree import Struct
 Row = TypeVar("Row")
 LOOK_SIDE = 12
 SAME_FACE, SAME_SIZE = 0.35, 0.7  # closer than this in face sides, and in log size, is one face
+SURPRISE = 0.06  # in face sides; a face this far from where it was expected gets a new glance
 # The least score and share of visible points with which a face is followed, and is taken up.
 TO_KEEP, TO_TAKE_UP = (0.5, 0.2), (0.8, 0.35)
 
@@ -38,18 +40,32 @@ class Sighting(Struct):
     fit: Fit
     assessment: Assessment | None
     look: Float[Array, "L"]  # a small upright picture of the face, of mean 0 and length 1
+    glance: Float[Array, "N"]
+    reused: Bool[Array, ""]  # whether the glance is from an earlier frame
 
 
-def for_chosen(chosen: Bool[Array, "K"], compute: Callable[[Array], Row]) -> Row:
-    """`compute(row)` stacked over the rows, which are zero and cost nothing where not chosen."""
-    order, once = jnp.argsort(~chosen, stable=True), jax.jit(compute, inline=True)
+def for_chosen(
+    chosen: Bool[Array, "K"],
+    compute: Callable[[Array, Array], tuple[Row, Any]],
+    hasty: Bool[Array, "K"] | bool = False,
+) -> Row:
+    """`compute(row, hasty)` stacked over the rows, which are zero and cost nothing where not chosen.
 
-    def fill(turn: Array, rows: Any) -> Any:
-        return jax.tree.map(lambda all, one: all.at[order[turn]].set(one), rows, once(order[turn]))
+    It also says whether its haste was in vain; then it is called again without.
+    """
+    once = jax.jit(compute, inline=True)
 
-    shapes = once.eval_shape(order[0])
+    def fill(carry: Any) -> Any:
+        left, hasty, rows = carry
+        row = jnp.argmax(left).astype(jnp.int32)
+        own, again = once(row, hasty[row])
+        rows = jax.tree.map(lambda all, one: all.at[row].set(one), rows, own)
+        return left.at[row].set(again), hasty.at[row].set(False), rows
+
+    shapes, _ = once.eval_shape(jnp.int32(0), chosen[0])
     empty = jax.tree.map(lambda one: jnp.zeros((len(chosen), *one.shape), one.dtype), shapes)
-    return lax.fori_loop(0, chosen.sum(), fill, empty)
+    start = chosen, jnp.broadcast_to(hasty, chosen.shape), empty
+    return lax.while_loop(lambda carry: carry[0].any(), fill, start)[2]
 
 
 def row_of(rows: Row, index: Array) -> Row:
@@ -67,12 +83,8 @@ def separations(first: Frame, second: Frame) -> tuple[Float[Array, "A B"], Float
     return distances / jnp.maximum(own, other), jnp.abs(jnp.log(own / other))
 
 
-def box_of(frame: Frame) -> Float[Array, "4"]:
-    return jnp.concatenate([frame.origin - frame.size / 2, jnp.full(2, frame.size)])
-
-
 def detect_in_frame(detector: Detector, grey: Real[Array, "H W"], slots: int) -> Detections:
-    """Like `predict`, at the size that keeps faces of 40 px, or of 1/50 of a very large frame."""
+    """At the size that keeps faces of 40 px, or of 1/50 of a very large frame."""
     step = 1
     while max(grey.shape) > (400 if step == 1 else 1024):
         grey, step = fenced(lambda grey=grey: halve(grey)), 2 * step  # type: ignore[misc]
@@ -87,11 +99,14 @@ def sight_faces(
     expected: Frame,
     tried: Bool[Array, "K"],
     followed: Bool[Array, "K"],
+    glances: Float[Array, "K N"],
+    recent: Bool[Array, "K"],
     found: Detections,
 ) -> Sighting:
     """2 K sightings, no two of one face: from the `tried` frames, then from the detections.
 
-    A detection on a face that is `followed` from the last frame is not looked at again.
+    A detection on a face that is `followed` from the last frame is not looked at again. The
+    `recent` glances are reused.
     """
     boxed = jax.vmap(frame_from_box)(found.box)
     apart, ratio = separations(boxed, expected)
@@ -100,10 +115,10 @@ def sight_faces(
 
     continuing = jnp.pad(followed, (0, len(followed)))
 
-    def sight(index: Array) -> Sighting:
+    def sight(index: Array, reuse: Array) -> tuple[Sighting, Array]:
         start = row_of(starts, index)
-        crop = crop_face(grey, box_of(start))
-        state, assessment = observe(model, crop, box_of(start), camera, start)
+        crop, glance = crop_face(grey, box_of(start)), glances[index % len(glances)]
+        state, assessment, glance = observe_again(model, crop, camera, start, glance, reuse)
         score = jax.nn.sigmoid(assessment.score) if assessment else None
         good = (index < len(tried)) | is_face(found.confidence[index - len(tried)], score)
         seen = state.visibility.mean()
@@ -111,7 +126,7 @@ def sight_faces(
         good &= (seen > least[1]) & (True if score is None else score > least[0])
         frame = upright_frame(state)
         look = halve(halve(sample_view(crop, frame, 4 * LOOK_SIDE, 4.4 * LOOK_SIDE))).ravel()
-        return Sighting(
+        sighting = Sighting(
             jnp.where(good, seen * (1 if score is None else score), 0),
             frame,
             state.landmarks,
@@ -119,9 +134,15 @@ def sight_faces(
             state.fit,
             assessment,
             unit(look - look.mean()),
+            glance,
+            reuse,
         )
+        miss = jnp.sum((frame.origin - start.origin) ** 2 + (frame.axis - start.axis) ** 2 / 4)
+        return sighting, reuse & ~(good & (miss < (SURPRISE * frame.size) ** 2))
 
-    sightings = for_chosen(jnp.concatenate([tried, new]), sight)
+    sightings = for_chosen(
+        jnp.concatenate([tried, new]), sight, jnp.pad(recent & (glances.size > 0), (0, len(new)))
+    )
     apart, ratio = separations(sightings.frame, sightings.frame)
     # Of two sightings of one face, the one that continues a track counts as the better.
     rank = sightings.quality * (1 + 0.3 * continuing)

@@ -8,15 +8,15 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.crops import to_grey
-from jfacecascade.geometry.frames import Frame
+from jfacecascade.geometry.frames import Frame, box_of
 from jfacecascade.geometry.fusion import fenced
 from jfacecascade.geometry.rotations import unit
 from jfacecascade.methods.detector import Detections, Detector
 from jfacecascade.methods.faces import AnyModel, Faces, face_from
+from jfacecascade.methods.glances import no_glance
 from jfacecascade.methods.sightings import (
     LOOK_SIDE,
     Sighting,
-    box_of,
     detect_in_frame,
     for_chosen,
     row_of,
@@ -30,6 +30,7 @@ from jfacecascade.parts.smoothing import Motion, follow
 from jfacecascade.pytree import Struct
 
 DETECT_SECONDS = 0.5  # between looks for new faces while none is lost
+GLANCE_SECONDS = 0.12  # for this long a whole-face stage's answer is reused
 PATIENCE_SECONDS = 2.0  # a lost face keeps its number this long
 # A lost face drifts on as it moved over the first of these times, for the second.
 DRIFT_SECONDS, COAST_SECONDS = 0.4, 1.0
@@ -50,6 +51,8 @@ class Track(Struct):
     motion: Motion
     look: Float[Array, "L"]
     identity: Float[Array, "I"]
+    glance: Float[Array, "N"]
+    glance_age: Float[Array, ""]  # in seconds
 
 
 class TrackerState(Struct):
@@ -76,6 +79,8 @@ def init_tracker(model: AnyModel, max_faces: int = 8) -> TrackerState:
         Motion(zeros(len(model.layout), 2), zeros(len(model.layout), 2)),
         zeros(LOOK_SIDE**2),
         zeros(model.shape_model.identity_count),
+        zeros(len(no_glance(model))),
+        zeros(),
     )
     scene = jnp.zeros((scene_cuts.CELLS,) * 2)
     return TrackerState(tracks, zeros() > 0, jnp.int32(0), jnp.zeros(()), jnp.ones(()), scene)
@@ -114,7 +119,18 @@ def update_tracker(
     due |= ~followed.any() | (alive & ~followed).any()
     nothing = Detections(jnp.zeros((slots, 4)), jnp.zeros(slots), jnp.zeros(slots, bool))
     found = lax.cond(due, lambda: detect_in_frame(detector, grey, slots), lambda: nothing)
-    sightings = sight_faces(model, grey, camera, expected, alive & scored, followed & scored, found)
+    recent = followed & (tracks.glance_age + seconds < GLANCE_SECONDS)
+    sightings = sight_faces(
+        model,
+        grey,
+        camera,
+        expected,
+        alive & scored,
+        followed & scored,
+        tracks.glance,
+        recent,
+        found,
+    )
 
     own = _match(tracks, alive, expected, sightings)
     # Beside a known face, a half-hidden one is more likely that face than a newcomer.
@@ -124,10 +140,10 @@ def update_tracker(
     seen, numbers = own >= 0, state.next_number + jnp.cumsum(born, dtype=jnp.int32) - 1
     tracks = tracks.replace(number=jnp.where(born, numbers, jnp.where(alive, tracks.number, -1)))
 
-    def advance(slot: Array) -> tuple[Track, Faces]:
+    def advance(slot: Array, _: Array) -> tuple[tuple[Track, Faces], bool]:
         track, sighting = row_of(tracks, slot), row_of(sightings, own[slot])
         track = _advanced(track, sighting, born[slot], followed[slot] & ~born[slot], seconds)
-        return track, _face_of(model, track, sighting, camera, size)
+        return (track, _face_of(model, track, sighting, camera, size)), False
 
     advanced, faces = for_chosen(seen, advance)
     tracks = jax.tree.map(lambda new, old: jnp.where(seen, new.T, old.T).T, advanced, tracks)
@@ -177,7 +193,8 @@ def _with_new_faces(
     indices = jnp.arange(len(fresh), dtype=jnp.int32)
     left = fresh & ~jnp.any(own[:, None] == indices, 0)
     wait = jnp.where(own >= 0, jnp.inf, jnp.where(alive, -unseen, -1e9))
-    turn = jnp.argsort(jnp.argsort(wait, stable=True))
+    earlier = jnp.tri(len(wait), k=-1, dtype=bool)
+    turn = jnp.sum(jnp.where(earlier, wait <= wait[:, None], wait < wait[:, None]), 1)
     taken = left & (jnp.cumsum(left) - 1 == turn[:, None]) & (own < 0)[:, None]
     return jnp.where(taken.any(1), taken.argmax(1).astype(jnp.int32), own), taken.any(1)
 
@@ -207,6 +224,8 @@ def _advanced(track: Track, seen: Sighting, born: Array, unbroken: Array, second
         motion,
         unit(blended(track.look, seen.look, LOOK_SECONDS)),
         blended(track.identity, seen.fit.coefficients[: len(track.identity)], IDENTITY_SECONDS),
+        seen.glance,
+        jnp.where(seen.reused, track.glance_age + seconds, 0),
     )
 
 
@@ -222,6 +241,6 @@ def _face_of(
         coefficients - seen.fit.coefficients, shape_model.modes, 1, precision="highest"
     )
     start = seen.fit.replace(coefficients=coefficients, landmarks_3d=seen.fit.landmarks_3d + shift)
-    fit = fit_pose_shape(shape_model, points, seen.visibility, start, 2, hold)
+    fit = fit_pose_shape(shape_model, points, seen.visibility, start, hold=hold)
     state = State(box_of(seen.frame), seen.frame, points, seen.visibility, fit, jnp.zeros(0))
     return face_from(shape_model, state, seen.assessment, camera, size, hold)

@@ -2,11 +2,13 @@
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float, Real
 
+from jfacecascade.geometry.crops import halve, look_up
 from jfacecascade.geometry.fusion import fenced
 
-CELLS, SAMPLES = 24, 4  # along each side of a thumbnail, and of a cell
+CELLS = 24  # along each side of a thumbnail
 BLANK = (
     4.0  # grey levels of contrast under which a frame shows nothing, as when the lens is covered
 )
@@ -14,9 +16,9 @@ CHANGED_LEVELS, CHANGED_SHARE, SAME_EDGES = 12.0, 0.45, 0.3
 
 
 def thumbnail(grey: Real[Array, "H W"]) -> Float[Array, "24 24"]:
-    rows, columns = (np.linspace(0, side - 1, CELLS * SAMPLES).astype(int) for side in grey.shape)
-    samples = fenced(lambda: grey[rows][:, columns].astype(float))
-    return samples.reshape(CELLS, SAMPLES, CELLS, SAMPLES).mean((1, 3))
+    rows, columns = (np.linspace(0, side - 1, 4 * CELLS).astype(int) for side in grey.shape)
+    samples = fenced(lambda: look_up(grey, rows[:, None] * grey.shape[1] + columns).astype(float))
+    return fenced(lambda: halve(halve(samples)))
 
 
 def is_blank(picture: Float[Array, "24 24"]) -> Bool[Array, ""]:
@@ -25,6 +27,15 @@ def is_blank(picture: Float[Array, "24 24"]) -> Bool[Array, ""]:
 
 def is_cut(before: Float[Array, "24 24"], after: Float[Array, "24 24"]) -> Bool[Array, ""]:
     """Much of the picture has changed, and its edges no longer match, even shifted as by a pan."""
+    changed = jnp.mean(jnp.abs(after - before) > CHANGED_LEVELS) > CHANGED_SHARE
+    return lax.cond(
+        changed,
+        lambda: (_likeness(before, after) < SAME_EDGES) & ~is_blank(before) & ~is_blank(after),
+        lambda: changed,
+    )
+
+
+def _likeness(before: Float[Array, "24 24"], after: Float[Array, "24 24"]) -> Float[Array, ""]:
     old, new = (
         jnp.stack([(p[1:] - p[:-1])[:, 1:], (p[:, 1:] - p[:, :-1])[1:]]) for p in (before, after)
     )
@@ -32,8 +43,4 @@ def is_cut(before: Float[Array, "24 24"], after: Float[Array, "24 24"]) -> Bool[
     old, new, inner = jnp.clip(old, -20, 20), jnp.clip(new, -20, 20)[:, 2:-2, 2:-2], CELLS - 5
     shifted = jnp.stack([old[:, y : y + inner, x : x + inner] for y in range(5) for x in range(5)])
     norms = jnp.sqrt(jnp.sum(shifted**2, (1, 2, 3)) * jnp.sum(new**2) + 1e-6)
-    likeness = jnp.max(jnp.sum(shifted * new, (1, 2, 3)) / norms)
-    changed = jnp.mean(jnp.abs(after - before) > CHANGED_LEVELS)
-    return (
-        (changed > CHANGED_SHARE) & (likeness < SAME_EDGES) & ~is_blank(before) & ~is_blank(after)
-    )
+    return jnp.max(jnp.sum(shifted * new, (1, 2, 3)) / norms)

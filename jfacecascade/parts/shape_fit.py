@@ -182,8 +182,11 @@ def gauss_newton_step(
     hold: Bool[Array, "K"] | None = None,
 ) -> tuple[Float[Array, "6"], Float[Array, "K"]]:
     """The step in six pose parameters, and the new coefficients under the model's prior and bounds."""
-    rows = jnp.concatenate([jacobian, errors[None]])
-    products = fenced(lambda: jnp.matmul(rows * trust, rows.T, precision="highest"))[:-1]
+    count = len(jacobian)
+    # A product of whole vector registers is faster than a smaller, ragged one.
+    rows = jnp.concatenate([jacobian, jnp.tile(errors, (8 - count % 8, 1))])
+    products = fenced(lambda: jnp.matmul(rows * trust, rows.T, precision="highest"))
+    products = products[:count, : count + 1]
     pull = products[:, -1] - jnp.pad(model.stiffness * coefficients, (6, 0))
     pressed = ((coefficients <= 0) & (pull[6:] < 0)) | ((coefficients >= 1) & (pull[6:] > 0))
     held = (model.is_expression & pressed) | (False if hold is None else hold)

@@ -92,6 +92,7 @@ def augment_face(
     cover = np.zeros_like(pixels)
     if rng.random() < settings.occluded_share:
         placed = points[np.isfinite(points[:, 0])]
+        placed = placed if len(placed) else rng.normal(middle, side / 4, (4, 2))
         cover = occlude(
             rng, settings.occluders, pixels, placed, np.full(2, SAMPLE_SIDE / 2), side, roll
         )

@@ -1,5 +1,6 @@
 """Seeded batches of training samples from several label files."""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ from jfacecascade.training.augment import (
     augment_face,
     extent,
 )
+from jfacecascade.workflows.parallel import map_in_order
 
 STORED_EXTENT = 130  # pixels; faces are kept no larger, so that one bilinear warp does not alias
 
@@ -48,6 +50,7 @@ class Source:
     background_share: float = 0.0  # the same, for samples without a face
     # Points from brow to chin that set each face's box, where the labelled ones do not span it.
     outlines: Float[np.ndarray, "N P 2"] | None = None
+    are_faces: bool = True  # if not, they are what a detector took for faces
 
     @property
     def extents(self) -> Float[np.ndarray, "N P 2"]:
@@ -90,6 +93,11 @@ class Sampler:
             (labels.points[face] - low + 0.5) * zoom - 0.5,
             (outline - low + 0.5) * zoom - 0.5,
         )
+
+    def read_all(self) -> None:
+        """Fill the cache, so that forked workers share it."""
+        faces = [(n, face) for n, own in enumerate(self.sources) for face in range(len(own.labels))]
+        collections.deque(map_in_order(lambda face: self._face(*face), faces), 0)
 
     def random_batch(self, rng: np.random.Generator, size: int) -> Batch:
         """Samples drawn by the sources' shares."""
@@ -145,7 +153,7 @@ class Sampler:
             boxes,
             sides,
             sources.astype(np.int32),
-            is_face,
+            is_face & np.array([source.are_faces for source in self.sources])[sources],
             np.nan_to_num(points),
             has_position,
         )

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.files.checkpoints import load, save
+from jfacecascade.training.feeding import batches_ahead
 from jfacecascade.workflows.sharding import mesh_of, own_share
 
 Weights = TypeVar("Weights")
@@ -33,6 +34,7 @@ class Schedule:
     save_every: int = 500
     seed: int = 0
     stop: int | None = None  # pause here, to go on with other samples
+    workers: int = 0  # forked processes that make the batches; the result is the same
 
     def rate(self, step: Array) -> Array:
         falling = (self.steps - step) / (self.decay_share * self.steps)
@@ -90,7 +92,8 @@ def descend(
         weights, moments = carry
 
         def add_chunk(total: Any, chunk: Any) -> tuple[Any, Array]:
-            value, gradient = jax.value_and_grad(loss)(weights, chunk)
+            with jax.default_matmul_precision("highest"):  # losses multiply pixel coordinates
+                value, gradient = jax.value_and_grad(loss)(weights, chunk)
             return optax.tree.add_scale(total, 1 / chunks, gradient), value
 
         total = optax.tree.zeros_like(weights)
@@ -120,25 +123,23 @@ def descend(
         jax.tree.unflatten(structure, [np.array(leaf) for leaf in leaves]), everywhere
     )
     step_once = jax.jit(update, donate_argnums=0, out_shardings=everywhere)
-    progress = tqdm(
-        range(first, schedule.stop or schedule.steps),
-        "training",
-        schedule.steps,
-        initial=first,
-        unit="step",
-        disable=None,
-    )
-    for step in progress:
+    steps, own_parts = range(first, schedule.stop or schedule.steps), own_share(range(part_count))
+
+    def batch_of(step: int) -> Any:
         parts = [
             make_batch(np.random.default_rng([schedule.seed, step, part]), PART)
-            for part in own_share(range(part_count))
+            for part in own_parts
         ]
-        batch = jax.tree.map(
+        return jax.tree.map(
             lambda *fields: np.concatenate(fields).reshape(chunks, -1, *fields[0].shape[1:]), *parts
         )
+
+    progress = tqdm(steps, "training", schedule.steps, initial=first, unit="step", disable=None)
+    by_sample = jax.NamedSharding(mesh, jax.P(None, "faces"))
+    for step, batch in zip(progress, batches_ahead(batch_of, steps, schedule.workers), strict=True):
+        batch = jax.make_array_from_process_local_data(by_sample, batch)
         jax.block_until_ready(carry)  # the next batch is made meanwhile, but no more than that
-        by_sample = jax.NamedSharding(mesh, jax.P(None, "faces"))
-        carry, value = step_once(carry, jax.make_array_from_process_local_data(by_sample, batch))
+        carry, value = step_once(carry, batch)
         if (step + 1) % schedule.save_every == 0 or step + 1 in (schedule.stop, schedule.steps):
             progress.set_postfix(loss=float(value))
             if resume_from and jax.process_index() == 0:

@@ -12,14 +12,18 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, UInt8
 
-from jfacecascade.geometry.frames import rotation_2d
+from jfacecascade.geometry.frames import iou, rotation_2d
 from jfacecascade.methods.detector import (
     LARGEST_FACE,
+    SAME_PLACE,
     SMALLEST_FACE,
     STRIDE,
     TYPICAL_FACE,
+    CloseLook,
     Detector,
+    cell_boxes,
     cell_centres,
+    look_closely,
     score_cells,
 )
 from jfacecascade.training.augment import relight
@@ -37,9 +41,8 @@ class Scene:
     pyramid: Sequence[UInt8[np.ndarray, "_ _"]]
     boxes: Float[np.ndarray, "K 4"]
     sure: Bool[np.ndarray, "K"]  # the other boxes count as neither face nor background
-    lures: Sequence[
-        Float[np.ndarray, "4"]
-    ] = ()  # boxes in which an earlier detector saw a false face
+    # An earlier detector's `mistakes`; windows are drawn there more often.
+    lures: Sequence[Float[np.ndarray, "4"]] = ()
 
 
 def make_scene(
@@ -51,12 +54,13 @@ def make_scene(
     return Scene(pyramid, boxes, sure)
 
 
-def with_lures(detector: Detector, scene: Scene) -> Scene:
-    """Note where the detector errs, so that background windows are drawn there more often."""
-    boxes, _ = detect_one(detector, scene.pyramid[0], threshold=0.25)
-    return dataclasses.replace(
-        scene, lures=list(boxes[(box_iou(boxes, scene.boxes) < 0.15).all(1)])
-    )
+def mistakes(detector: Detector, scene: Scene) -> Float[np.ndarray, "K 4"]:
+    """The faces that the detector doubts though they are large enough, then its false ones, worst first."""
+    boxes, confidence = detect_one(detector, scene.pyramid[0], threshold=0.1)
+    overlaps = box_iou(boxes, scene.boxes)
+    doubted = np.max((overlaps > 0.3) * confidence[:, None], 0, initial=0) < 0.9
+    doubted &= scene.sure & (scene.boxes[:, 2:].prod(1) > (2 * SMALLEST_FACE) ** 2)
+    return np.concatenate([scene.boxes[doubted], boxes[(overlaps < 0.15).all(1)]])
 
 
 def sample_window(
@@ -100,7 +104,7 @@ def sample_window(
         np.rot90(pixels, int(rng.integers(4)))[: int(WINDOW * rng.uniform(0.15, 0.35))] = 0
 
     sure_here = scene.sure
-    if not on_face and rng.random() < 0.3:
+    if not on_face and rng.random() < 0.2:
         sure_here = np.zeros_like(scene.sure)
         # A whole image is this small at the top of its pyramid, and must not pass for a face.
         for turns, depth in enumerate(rng.integers(0, int(0.37 * WINDOW), 4)):
@@ -115,7 +119,7 @@ def sample_window(
     return pixels, padded
 
 
-def window_loss(cells: Float[Array, "h w 5"], faces: Float[Array, "M 5"]) -> Float[Array, ""]:
+def scan_loss(cells: Float[Array, "h w 5"], faces: Float[Array, "M 5"]) -> Float[Array, ""]:
     """Focal loss on every cell that is surely face or background, and the error of the faces' boxes."""
     cells, centres = cells.reshape(-1, 5), cell_centres(WINDOW, WINDOW).reshape(-1, 1, 2)
     offsets, sides = faces[:, :2] - centres, jnp.sqrt(faces[:, 2] * faces[:, 3])
@@ -131,9 +135,38 @@ def window_loss(cells: Float[Array, "h w 5"], faces: Float[Array, "M 5"]) -> Flo
     target = jnp.concatenate(
         [offsets[jnp.arange(len(face)), face] / STRIDE, jnp.log(faces[face, 2:4] / TYPICAL_FACE)], 1
     )
-    box_error = jnp.abs(cells[:, 1:] - target) @ jnp.array([0.3, 0.3, 0.8, 0.8])
+    box_error = jnp.sum(jnp.abs(cells[:, 1:] - target) * jnp.array([0.3, 0.3, 0.8, 0.8]), 1)
     focal = optax.sigmoid_focal_loss(cells[:, 0], positive.astype(float), gamma=1.5)
     return jnp.sum(jnp.where(positive, 0.6, ~near.any(1)) * focal + 0.4 * answering * box_error)
+
+
+def close_look_loss(
+    network: CloseLook,
+    window: Float[Array, "S S"],
+    cells: Float[Array, "h w 5"],
+    faces: Float[Array, "M 5"],
+) -> Float[Array, ""]:
+    """Cross-entropy on the scan's two best proposals, and the error of their boxes if they are faces."""
+    cells = jax.lax.stop_gradient(cells.reshape(-1, 5))
+    boxes = cell_boxes(cells, cell_centres(WINDOW, WINDOW).reshape(-1, 2))
+    best = jnp.argmax(cells[:, 0])
+    chosen = jnp.stack(
+        [best, jnp.argmax(cells[:, 0] - 1e3 * (iou(boxes[best], boxes) > SAME_PLACE))]
+    )
+    evidence, found = jax.vmap(look_closely, (None, None, 0))(network, window, boxes[chosen])
+
+    true = jnp.concatenate([faces[:, :2] - faces[:, 2:4] / 2, faces[:, 2:4]], 1)
+    overlaps = iou(boxes[chosen, None], true)
+    match, nearest = overlaps.max(1), overlaps.argmax(1)
+    on_face = (match > 0.3) & (faces[nearest, 4] > 0)
+    surprise = optax.sigmoid_binary_cross_entropy(
+        cells[chosen, 0] + evidence, on_face.astype(float)
+    )
+    misses = (
+        jnp.concatenate([found[:, :2] + found[:, 2:] / 2, found[:, 2:]], 1) - faces[nearest, :4]
+    )
+    box_error = jnp.sum(jnp.abs(misses) * jnp.array([1, 1, 0.6, 0.6]), 1) / faces[nearest, 3]
+    return jnp.sum((on_face | (match < 0.2)) * surprise + 2 * on_face * box_error)
 
 
 def train_detector(
@@ -155,7 +188,12 @@ def train_detector(
         return tuple(map(np.stack, zip(*windows, strict=True)))
 
     def loss(weights: Detector, batch: tuple[Array, Array]) -> Float[Array, ""]:
-        return jax.vmap(window_loss)(score_cells(weights, batch[0].astype(float)), batch[1]).mean()
+        windows, faces = batch[0].astype(float), batch[1]
+        cells = score_cells(weights.scan, windows)
+        close = jax.vmap(close_look_loss, (None, 0, 0, 0))(
+            weights.close_look, windows, cells, faces
+        )
+        return jnp.mean(jax.vmap(scan_loss)(cells, faces) + close)
 
     optimiser = optimiser_for(schedule, lambda path: "kernel" in path and "head" not in path)
     return descend(loss, detector, make_batch, optimiser, schedule, resume_from, report)

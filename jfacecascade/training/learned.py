@@ -197,6 +197,8 @@ def train_descriptors(
     optimiser = optimiser_for(
         schedule, lambda path: any(n in path for n in HIDDEN_MATRICES) and "bias" not in path
     )
+    if schedule.workers:
+        sampler.read_all()
     weights = descend(
         loss,
         Learning(stages, 0 * model.assessment_map, 0 * maps),
@@ -207,6 +209,22 @@ def train_descriptors(
         (lambda step, weights: report(step, _with_weights(model, weights))) if report else None,
     )
     return _with_weights(model, weights)
+
+
+def train_score(model: Model, sampler: Sampler, schedule: Schedule) -> Model:
+    """Fit the score to other samples, such as a new detector's false faces, and change nothing else."""
+    assert model.assessment_map is not None
+    start, maps = jnp.asarray(model.assessment_map), jnp.asarray(layout_maps(model.layout, sampler))
+
+    def changed(change: Float[Array, "_"]) -> Model:
+        return model.replace(assessment_map=start.at[:, -1].add(change))
+
+    def loss(change: Float[Array, "_"], batch: Batch) -> Float[Array, ""]:
+        each = functools.partial(sample_loss, changed(change))
+        return jax.vmap(each)(maps[batch.source], 0 * maps[batch.source], batch).mean()
+
+    nothing, optimiser = jnp.zeros(len(start)), optax.adam(schedule.rate)  # type: ignore[arg-type]
+    return changed(descend(loss, nothing, sampler.random_batch, optimiser, schedule))
 
 
 def calibrate_error(model: Model, held_out: Sequence[Evaluation]) -> Model:

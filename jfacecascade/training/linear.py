@@ -197,7 +197,11 @@ def _visibility_rows(
         # Where there is no label, the learned answer stands.
         target = 4 * jnp.where(sample.visibility_known, sample.visible - now, 0)
         return inputs, target[:, None], jnp.ones_like(sample.visible), jnp.ones(())
-    target = sample.visible - state.visibility - inputs @ stage.visibility_map
+    target = (
+        sample.visible
+        - state.visibility
+        - jnp.matmul(inputs, stage.visibility_map, precision="highest")
+    )
     # Without visibility labels, a placed point that nothing was pasted on is most likely visible.
     weight = jnp.where(sample.visibility_known.all(), 1.0, 0.3)
     return inputs, target[:, None], sample.visibility_known | sample.has_position, weight

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 from jfacecascade.errors import InputError
-from jfacecascade.files.checkpoints import check_replaceable, load, save
+from jfacecascade.files.checkpoints import SHIPPED, check_replaceable, load, save
 from jfacecascade.files.label_files import read_labels
-from jfacecascade.files.labels import Labels, concatenate
+from jfacecascade.files.labels import Labels, concatenate, image_numbers
 from jfacecascade.geometry.layouts import Layout
 from jfacecascade.methods.cascade import Model
 from jfacecascade.methods.faces import AnyModel
@@ -141,9 +141,10 @@ def train_multiview(
 
 def _held_out(faces: Labels, seed: int) -> np.ndarray:
     """A tenth of the images, so that no photo is on both sides."""
-    images, image_of = np.unique(faces.paths.astype(str), return_inverse=True)
-    count = min(len(images) // 10, 1000) if len(images) >= 20 else 0
-    return np.random.default_rng(seed).permutation(len(images))[image_of] < count
+    image_of = image_numbers(faces.paths)
+    images = image_of.max() + 1
+    count = min(images // 10, 1000) if images >= 20 else 0
+    return np.random.default_rng(seed).permutation(images)[image_of] < count
 
 
 def _layout_of(faces: Labels, guide_points: np.ndarray) -> Layout:
@@ -192,7 +193,7 @@ def train(
     if faces.flags.shape[1] > (most := MOST_POINTS if faces.flags.all() else MOST_POINTS_WITH_GAPS):
         raise InputError(f"{faces.source}: has more than {most} points per face")
 
-    guide = load("default")
+    guide = load(SHIPPED / "default")
     faces, found = predict_labelled(guide, faces)
     held = _held_out(faces, seed)
     own, outlines = faces[~held], np.asarray(found.landmarks)[~held]

@@ -10,6 +10,7 @@ from jfacecascade.errors import InputError
 from jfacecascade.methods.faces import AnyModel
 
 LARGEST_COORDINATE = 1e6
+LEAST_BOX = np.array([-LARGEST_COORDINATE, -LARGEST_COORDINATE, 1e-3, 1e-3], np.float32)
 
 
 def checked_model(model: Any) -> AnyModel:
@@ -44,7 +45,7 @@ def checked_images(images: Any) -> Sequence[UInt8[np.ndarray, "H W *rgb"]]:
 
 
 def usable_boxes(boxes: Float[np.ndarray, "K 4"]) -> np.ndarray:
-    return (np.abs(boxes) < LARGEST_COORDINATE).all(1) & (boxes[:, 2:] > 1e-3).all(1)
+    return np.all((boxes > LEAST_BOX) & (boxes < LARGEST_COORDINATE), 1)
 
 
 def checked_boxes(boxes: Any, image_count: int) -> list[Float[np.ndarray, "K 4"]]:
@@ -62,8 +63,7 @@ def checked_boxes(boxes: Any, image_count: int) -> list[Float[np.ndarray, "K 4"]
         if own.shape != (0,) and (own.ndim not in (1, 2) or own.shape[-1] != 4):
             raise InputError(f"boxes[{index}] has the shape {own.shape}; it must be (4,) or (K, 4)")
         checked.append(own.reshape(-1, 4))
-    every = np.concatenate([np.zeros((0, 4), np.float32), *checked])
-    if not usable_boxes(every).all():
+    if checked and not usable_boxes(np.concatenate(checked)).all():
         index = next(index for index, own in enumerate(checked) if not usable_boxes(own).all())
         raise InputError(
             f"boxes[{index}] is empty, NaN or out of range; a box is x, y, width, height in pixels"

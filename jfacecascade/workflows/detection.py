@@ -7,26 +7,32 @@ from typing import Any
 
 import cv2
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from jfacecascade.files.checkpoints import load
+from jfacecascade.files.checkpoints import SHIPPED, load
 from jfacecascade.files.programs import kept_jit
-from jfacecascade.methods.detector import THRESHOLD, Detections, Detector, find_faces
+from jfacecascade.geometry.crops import to_grey_on_host
+from jfacecascade.methods.detector import THRESHOLD, Detector, find_faces
 from jfacecascade.workflows.checks import checked_images
 from jfacecascade.workflows.parallel import map_in_order
 
 # Short side, long side, and the most faces to report. An image goes on the first canvas that
 # holds it at half size, which keeps faces of 40 px, or else on the last.
 CANVASES = ((240, 320, 32), (384, 512, 128), (544, 704, 256), (768, 1024, 1024))
+HALF_PIXEL = np.array([0.5, 0.5, 0, 0], np.float32)
 
 
-def _find(detector: Detector, canvas: Array, threshold: Array, max_faces: int) -> Detections:
-    return find_faces(detector, canvas, max_faces, threshold)
+def _find(
+    detector: Detector, canvas: Array, threshold: Array, max_faces: int
+) -> Float[Array, "K 5"]:
+    found = find_faces(detector, canvas, max_faces, threshold)
+    return jnp.column_stack([found.box, found.confidence])
 
 
 _find_faces = kept_jit(_find, static=("max_faces",))
-_load_detector = functools.cache(lambda device: load("detector", sharding=device))
+_load_detector = functools.cache(lambda device: load(SHIPPED / "detector", sharding=device))
 _loading = threading.Lock()
 
 
@@ -39,6 +45,8 @@ def _on_canvas(grey: np.ndarray, zoom: float, shape: tuple[int, int]) -> UInt8[n
     """The image, zoomed without aliasing, in the top left of a black canvas."""
     while zoom <= 0.5 and min(grey.shape) > 1:
         grey, zoom = cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), 2 * zoom
+    if grey.shape == shape and zoom == 1:
+        return grey
     canvas = np.zeros(shape, np.uint8)
     if min(grey.shape) * zoom > 1:
         grey = cv2.resize(grey, None, fx=zoom, fy=zoom)[: shape[0], : shape[1]]
@@ -50,7 +58,7 @@ def detect_one(
     detector: Detector, image: UInt8[np.ndarray, "H W *rgb"], threshold: float
 ) -> tuple[Float[np.ndarray, "K 4"], Float[np.ndarray, "K"]]:
     """One image's boxes and their confidences, best first."""
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image
+    grey = to_grey_on_host(image)
     for short, long, max_faces in CANVASES:
         zoom = min(short / min(grey.shape), long / max(grey.shape), 2.0)
         if zoom < 0.5 and long < CANVASES[-1][1]:
@@ -58,13 +66,13 @@ def detect_one(
         canvas = _on_canvas(
             grey, zoom, (short, long) if grey.shape[1] >= len(grey) else (long, short)
         )
-        found = _find_faces(detector, canvas, np.float32(threshold), max_faces=max_faces)
-        boxes, confidence = np.asarray(found.box), np.asarray(found.confidence)
-        kept = confidence > 0
-        if kept.sum() < max_faces / 2:  # else a crowd may have used up the candidates
+        found = np.asarray(
+            _find_faces(detector, canvas, np.float32(threshold), max_faces=max_faces)
+        )
+        found = found[: np.count_nonzero(found[:, 4])]
+        if len(found) < max_faces / 2:  # else a crowd may have used up the close looks
             break
-    half_pixel = np.array([0.5, 0.5, 0, 0], np.float32)
-    return (boxes[kept] + half_pixel) / zoom - half_pixel, confidence[kept]
+    return (found[:, :4] + HALF_PIXEL) / zoom - HALF_PIXEL, found[:, 4]
 
 
 def detect(

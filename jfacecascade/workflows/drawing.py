@@ -9,6 +9,7 @@ from jaxtyping import Float, UInt8
 
 from jfacecascade.methods.faces import VISIBLE_FROM, Faces
 from jfacecascade.parts.shape_fit import Y_UP
+from jfacecascade.workflows.checks import checked_images
 
 VISIBLE_COLOUR, HIDDEN_COLOUR = (0, 230, 0), (255, 0, 0)
 AXIS_COLOURS = ((255, 170, 0), (255, 255, 255), (40, 120, 255))  # x, y, and z out of the face
@@ -25,12 +26,12 @@ def draw(
 
     `cube` adds a cube around each head, as its camera sees it. A tracked face gets its number.
     """
+    (image,) = checked_images([image])
     picture = (
         cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else np.array(image, order="C")
     )
     faces = jax.tree.map(np.asarray, faces)
-    for row in np.flatnonzero(faces.valid):
-        face = faces[row]
+    for face in faces[faces.valid]:  # the mask of a lone face adds the axis that it lacks
         radius = max(np.sqrt(face.box[2] * face.box[3]) / 90, 1)
         tips = face.offset + AXIS_MM * face.scale * face.rotation[:2].T * Y_UP
         lines: list[tuple] = [(face.offset, *axis) for axis in zip(tips, AXIS_COLOURS, strict=True)]

@@ -3,15 +3,15 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
 from jfacecascade.errors import InputError
-from jfacecascade.files.atomic import replacing
 from jfacecascade.files.head_tracks import angle_files
+from jfacecascade.files.images import write_figure
 from jfacecascade.files.label_files import read_labels
 from jfacecascade.files.labels import VISIBLE, Labels
 from jfacecascade.methods.faces import AnyModel, Faces
@@ -66,6 +66,8 @@ class Evaluation:
         figures: dict[str, float] = {"faces": len(self.labels)}
         errors = self.errors
         if len(errors := errors[~np.isnan(errors)]):
+            if len(errors) < len(self.labels):
+                figures["faces_with_nme"] = len(errors)
             figures |= {
                 "nme": float(errors.mean()),
                 "failure_rate": metrics.failure_rate(errors),
@@ -99,8 +101,7 @@ class Evaluation:
             precision, recall, _ = metrics.precision_recall(*self.visibility_pairs())
             right.plot(recall, precision)
         right.set(xlim=(0, 1), ylim=(0, 1), xlabel="recall of hidden points", ylabel="precision")
-        with replacing(Path(path)) as draft:
-            figure.savefig(draft)
+        write_figure(Path(path), figure)
 
 
 def evaluate(
@@ -118,6 +119,8 @@ def evaluate(
             of √(box width × height). "auto" takes the eyes if every face has both.
     """
     model = checked_model(model)
+    if normaliser not in get_args(Normaliser):
+        raise InputError('the normaliser must be "auto", "eyes" or "box"')
     if not isinstance(labels, Labels):
         if videos := angle_files(Path(labels)):
             labels, faces = track_labelled(model, Path(labels), videos)

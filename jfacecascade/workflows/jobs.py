@@ -5,14 +5,14 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
 from jfacecascade.errors import InputError, first_line
-from jfacecascade.files.cameras import lens_of
+from jfacecascade.files.atomic import check_not_overwritten
+from jfacecascade.files.cameras import Lens, lens_of
 from jfacecascade.files.images import read_image, write_image
 from jfacecascade.files.results import ResultFile, records
 from jfacecascade.methods.faces import Faces
@@ -64,11 +64,9 @@ class Drawings:
         return None
 
 
-def _digest(predictor: Predictor, photos: Sequence[Photo], camera: Any) -> str:
+def _digest(predictor: Predictor, photos: Sequence[Photo], lens: Lens | None) -> str:
     """Tells runs apart by their weights, paths, boxes and camera."""
-    digest = hashlib.sha256(
-        camera.read_bytes() if isinstance(camera, Path) else repr(camera).encode()
-    )
+    digest = hashlib.sha256(repr(lens and lens.args).encode())
     for leaf in jax.tree.leaves(predictor.model):
         digest.update(np.asarray(leaf).tobytes())
     for photo in photos:
@@ -99,10 +97,9 @@ def predict_files(
     photos = drawings.photos if drawings else photos
     if out and jax.process_count() > 1:
         out = out.with_suffix(f".{jax.process_index()}-of-{jax.process_count()}{out.suffix}")
-    results = ResultFile(out, _digest(predictor, photos, camera), resume) if out else None
-    for path in [*inputs, camera] if isinstance(camera, Path) else inputs:
-        if results and path.resolve() in (results.path, results.partial):
-            raise InputError(f"{path}: is an input, and --out would overwrite it")
+    results = ResultFile(out, _digest(predictor, photos, lens), resume) if out else None
+    if results:
+        check_not_overwritten([*inputs, camera], [results.path, results.partial])
     yield from own_share(problems)
 
     # Images from no COCO file get the numbers after the largest id of those from one.

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.files.images import read_image
-from jfacecascade.files.labels import Labels
+from jfacecascade.files.labels import Labels, image_numbers
 from jfacecascade.methods.faces import AnyModel, Faces
 from jfacecascade.workflows.detection import detect_one, shipped_detector
 from jfacecascade.workflows.metrics import box_iou
@@ -92,7 +92,7 @@ def predict_labelled(
             rows += photo.rows
     own = (
         share[rows],
-        join(parts or [predictor.analyse([])]),
+        join(parts or [predictor.analyse([], [])]),
         np.array(list(map(str, problems)), str),
     )
     kept, found, messages = zip(*gathered(own), strict=True)
@@ -100,7 +100,7 @@ def predict_labelled(
     labels, faces = labels[np.concatenate(kept)], join(found)
     if not len(labels):
         raise InputError(f"{labels.source}: none of its faces could be used; {problems[0]}")
-    image_index = np.unique(labels.paths.astype(str), return_inverse=True)[1].astype(np.int32)
+    image_index = image_numbers(labels.paths)
     return labels.replace(boxes=faces.box, problems=tuple(problems)), faces.replace(
         image_index=image_index
     )

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jfacecascade.geometry.frames import overlap
+from jfacecascade.geometry.frames import iou
 
 FAILURE = 10.0  # NME, in percent
 
@@ -82,5 +82,4 @@ def angle_errors(
 def box_iou(
     first: Float[np.ndarray, "A 4"], second: Float[np.ndarray, "B 4"]
 ) -> Float[np.ndarray, "A B"]:
-    shared = np.asarray(overlap(first[:, None], second))
-    return shared / (first[:, 2:].prod(1)[:, None] + second[:, 2:].prod(1) - shared)
+    return np.asarray(iou(first[:, None], second))

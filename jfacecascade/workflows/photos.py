@@ -18,7 +18,7 @@ from jfacecascade.files.labels import Labels
 from jfacecascade.methods.faces import Faces
 from jfacecascade.workflows.checks import usable_boxes
 from jfacecascade.workflows.parallel import map_in_order
-from jfacecascade.workflows.prediction import FaceInImage, Predictor, cut_out
+from jfacecascade.workflows.prediction import Found, Predictor, cut_out
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -62,9 +62,11 @@ def _photos_of(path: Path) -> Listing:
     if path.suffix.lower() != ".json":
         return [Photo(path)], []
     try:
-        return labelled_photos(read_coco(path))
+        labels = read_coco(path)
     except InputError as error:
         return [], [error]
+    photos, problems = labelled_photos(labels)
+    return photos, [*labels.problems, *problems]
 
 
 def find_photos(inputs: Iterable[Path]) -> Listing:
@@ -88,7 +90,7 @@ def predict_photos(
     `lens` takes the place of the photos' EXIF.
     """
 
-    def prepare(photo: Photo) -> tuple[list[FaceInImage], np.ndarray | None] | InputError:
+    def prepare(photo: Photo) -> Found | InputError:
         try:
             image, camera = read_photo(photo.path, grey=True)
         except InputError as error:
@@ -118,7 +120,8 @@ def predict_photos(
 
     def run(group: list[Any]) -> list[tuple[Photo, Faces | InputError]]:
         faces = predictor.analyse_images(
-            [([], None) if isinstance(found, InputError) else found for _, found in group]
+            [([], None) if isinstance(found, InputError) else found for _, found in group],
+            range(len(group)),
         )
         bounds = np.searchsorted(faces.image_index, np.arange(len(group) + 1))
         return [

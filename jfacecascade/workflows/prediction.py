@@ -1,7 +1,7 @@
 """`predict`: crops on the host, then the cascade in chunks of a few fixed sizes on every core or device."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,11 +12,12 @@ from jfacecascade.errors import InputError
 from jfacecascade.files.cameras import assumed_lens, lens_of
 from jfacecascade.files.programs import kept_jit
 from jfacecascade.geometry.cameras import Camera
-from jfacecascade.geometry.crops import CROP_SIDE, Crop, crop_face_on_host
+from jfacecascade.geometry.crops import CROP_SIDE, Crop, crop_face_on_host, to_grey_on_host
 from jfacecascade.methods.faces import AnyModel, Faces, analyse_face
 from jfacecascade.methods.pipeline import CANDIDATE, is_face
 from jfacecascade.workflows.checks import checked_boxes, checked_images, checked_model
 from jfacecascade.workflows.detection import detect_one, shipped_detector
+from jfacecascade.workflows.packing import Packed, pack, stack_cameras, unpack
 from jfacecascade.workflows.parallel import core_count, map_in_order
 from jfacecascade.workflows.sharding import mesh_of, over_devices
 
@@ -26,19 +27,24 @@ CPU_BATCH, ACCELERATOR_BATCH = 16, 1024
 class FaceInImage(NamedTuple):
     """A face that is cut out and waits for the cascade."""
 
-    pixels: UInt8[np.ndarray, "h w"]  # the part of the crop that is inside the image
-    corner: tuple[int, int]  # its top and left in the crop
+    pixels: UInt8[np.ndarray, "h w"]  # the crop without its rim
     place: tuple[float, ...]  # the box, then the crop's origin, step and image size
     camera: Camera
+
+
+Found = tuple[
+    list[FaceInImage], np.ndarray | None
+]  # an image's faces, and the detector's confidence
 
 
 def cut_out(
     image: UInt8[np.ndarray, "H W *rgb"], box: Float[np.ndarray, "4"], camera: Camera | None = None
 ) -> FaceInImage:
-    pixels, corner, origin, step = crop_face_on_host(image, box)
+    numbers = box.tolist()
+    pixels, origin, step = crop_face_on_host(image, numbers)
     height, width = image.shape[:2]
-    place = *box.tolist(), *origin, step, width, height
-    return FaceInImage(pixels, corner, place, camera or assumed_lens(width, height))
+    place = *numbers, *origin, step, width, height
+    return FaceInImage(pixels, place, camera or assumed_lens(width, height))
 
 
 def stacked(
@@ -49,8 +55,8 @@ def stacked(
     room = np.zeros(size + 64, np.uint8)
     # On a CPU, JAX takes an array that starts at a multiple of 64 without copying it.
     pixels = room[-room.ctypes.data % 64 :][:size].reshape(-1, CROP_SIDE, CROP_SIDE)
-    for crop, (inside, (top, left), _, _) in zip(pixels, faces, strict=True):
-        crop[top : top + len(inside), left : left + inside.shape[1]] = inside
+    for row, (window, _, _) in enumerate(faces):
+        pixels[row, 1 : len(window) + 1, 1 : window.shape[1] + 1] = window
     return pixels, np.array([face.place for face in faces], np.float32)
 
 
@@ -63,10 +69,9 @@ def _analyse_crops(
     pixels: UInt8[Array, "B S S"],
     places: Float[Array, "B 9"],
     cameras: Camera | None,
-) -> Faces:
+) -> Packed:
     crops = jax.vmap(as_crop)(pixels, places)
-    faces = jax.vmap(analyse_face, (None, 0, 0, 0))(model, crops, places[:, :4], cameras)
-    return faces.replace(camera=None)  # the host has it, and each array returned costs time
+    return pack(jax.vmap(analyse_face, (None, 0, 0, 0))(model, crops, places[:, :4], cameras))
 
 
 _analyse_on_one_device = kept_jit(_analyse_crops)
@@ -107,47 +112,44 @@ class Predictor:
         elif not isinstance(leaf, jax.Array) or leaf.devices() != set(self.devices):
             self._placed = jax.device_put(model, self.devices[0])
 
-    def analyse(self, faces: Sequence[FaceInImage]) -> Faces:
+    def analyse(self, faces: Sequence[FaceInImage], image_index: Sequence[int]) -> Faces:
         """The cascade's answers as NumPy arrays. Several threads may call this at once."""
-        parts = []
         if not faces:
             blank = cut_out(np.zeros((1, 1), np.uint8), np.ones(4, np.float32))
-            parts.append(self._analyse_chunk([blank], self._sizes[0])[:0])
-        while faces:
+            return self.analyse([blank], [0])[:0]
+        cameras, parts, first = stack_cameras([face.camera for face in faces]), [], 0
+        known = cameras.known.any()
+        while left := len(faces) - first:
             # Padding is worth it when it at most doubles the work.
-            size = max([self._sizes[0], *(size for size in self._sizes if size <= 2 * len(faces))])
-            parts.append(self._analyse_chunk(faces[:size], size))
-            faces = faces[size:]
-        return join(parts)
-
-    def _analyse_chunk(self, faces: Sequence[FaceInImage], size: int) -> Faces:
-        padded = [*faces, *[faces[0]] * (size - len(faces))]
-        cameras = jax.tree.map(lambda *each: np.array(each), *(face.camera for face in padded))
-        found = self._run(self._placed, *stacked(padded), cameras if cameras.known.any() else None)
-        found = jax.tree.map(np.asarray, found.replace(camera=cameras))
-        return found if len(faces) == size else found[: len(faces)]
+            size = max([self._sizes[0], *(size for size in self._sizes if size <= 2 * left)])
+            chunk = [*faces[first : first + size], *[faces[0]] * (size - left)]
+            own = stack_cameras([face.camera for face in chunk]) if known else None
+            packed = self._run(self._placed, *stacked(chunk), own)
+            parts.append(np.asarray(packed.rows)[:left])
+            first += len(parts[-1])
+        return unpack(packed, np.concatenate(parts), np.array(image_index, np.int32), cameras)
 
     def candidates(
         self, image: UInt8[np.ndarray, "H W *rgb"], camera: Camera | None
     ) -> tuple[list[FaceInImage], Float[np.ndarray, "K"]]:
         """What the detector takes for faces, cut out, with its confidence in each."""
-        boxes, confidence = detect_one(shipped_detector(next(self._turns)), image, CANDIDATE)
-        return [cut_out(image, box, camera) for box in boxes], confidence
+        grey = to_grey_on_host(image)
+        boxes, confidence = detect_one(shipped_detector(next(self._turns)), grey, CANDIDATE)
+        return [cut_out(grey, box, camera) for box in boxes], confidence
 
-    def analyse_images(self, found: Sequence[tuple[list[FaceInImage], np.ndarray | None]]) -> Faces:
-        """The faces of several images. Those that come with a confidence are detections, and may be dropped."""
-        faces = self.analyse([face for own, _ in found for face in own])
-        faces = faces.replace(
-            image_index=np.repeat(
-                np.arange(len(found), dtype=np.int32), [len(own) for own, _ in found]
-            )
+    def analyse_images(self, found: Sequence[Found], numbers: Iterable[int]) -> Faces:
+        """The faces of some numbered images. Those that come with a confidence may be dropped."""
+        faces = self.analyse(
+            [face for own, _ in found for face in own],
+            [number for number, (own, _) in zip(numbers, found, strict=True) for _ in own],
         )
         if all(confidence is None for _, confidence in found):
             return faces
         confidence = np.concatenate(
             [np.full(len(own), 1.0) if given is None else given for own, given in found]
         )
-        return faces[is_face(confidence, faces.score)]
+        kept = is_face(confidence, faces.score)
+        return faces if kept.all() else faces[kept]
 
 
 def _image_cameras(camera: Any, images: Sequence[np.ndarray]) -> list[Camera | None]:
@@ -203,16 +205,12 @@ def predict(
             else ([cut_out(images[i], box, cameras[i])], None)
             for i, box in group
         ]
-        faces = predictor.analyse_images(found)
-        return faces.replace(
-            image_index=np.array([index for index, _ in group], np.int32)[faces.image_index]
-        )
+        return predictor.analyse_images(found, [index for index, _ in group])
 
-    # Detecting takes several times longer than the cascade, so its groups are smaller to share the cores.
-    size = (
-        predictor.batch_size
-        if boxes is not None
-        else max(min(predictor.batch_size, len(jobs) // predictor.workers), 1)
-    )
+    # A group of a few chunks wastes little on padding; smaller ones share out a short job.
+    least = 1 if boxes is None else predictor.batch_size
+    shares = 1 if predictor.workers == 1 else 4 * predictor.workers
+    size = min(len(jobs) // (shares * least), 4 * predictor.batch_size // least)
+    size = max(size, 1) * least
     groups = [jobs[first : first + size] for first in range(0, max(len(jobs), 1), size)]
     return join(list(map_in_order(run, groups, min(predictor.workers, len(groups)))))

@@ -7,44 +7,55 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import cv2
 import jax
 import numpy as np
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, UInt8
 from tqdm import tqdm
 
 from jfacecascade.errors import InputError
-from jfacecascade.files.atomic import replacing
-from jfacecascade.files.cameras import lens_of
+from jfacecascade.files.atomic import check_not_overwritten
+from jfacecascade.files.cameras import assumed_lens, lens_of
+from jfacecascade.files.images import write_figure
 from jfacecascade.files.programs import kept_jit
 from jfacecascade.files.results import ResultFile
 from jfacecascade.files.tracks import openface_rows, track_records
 from jfacecascade.files.videos import VideoFrame, frames_and_problems, writing_video
 from jfacecascade.geometry.cameras import Camera
+from jfacecascade.geometry.crops import to_grey_on_host
 from jfacecascade.methods.detector import Detector
 from jfacecascade.methods.faces import AnyModel, Faces
-from jfacecascade.methods.tracker import TrackerState, init_tracker, update_tracker
+from jfacecascade.methods.tracker import init_tracker, update_tracker
 from jfacecascade.workflows.checks import checked_images, checked_model
 from jfacecascade.workflows.detection import shipped_detector
 from jfacecascade.workflows.drawing import draw
+from jfacecascade.workflows.packing import Packed, pack, stack_cameras, unpack
 
 MOST_FACES = 256
 PLOTTED_TRACKS = 6
 
 
-@kept_jit
-def _step(
+def _update(
     model: AnyModel,
     detector: Detector,
-    state: TrackerState,
+    flat_state: Float[Array, "N"],
     grey: UInt8[Array, "H W"],
     seconds: Float[Array, ""],
     camera: Camera | None,
-) -> tuple[TrackerState, Faces]:
+    max_faces: int,
+) -> tuple[Float[Array, "N"], Packed]:
+    """`update_tracker` on a state in one array, since each array in or out of a call costs time."""
+    state = ravel_pytree(init_tracker(model, max_faces))[1](flat_state)
     # Time starts again at each frame, since float32 cannot tell frames apart after some days.
-    return update_tracker(
-        model, detector, state.replace(time=0 * state.time), grey, seconds, camera
-    )
+    state = state.replace(time=0 * state.time)
+    state, faces = update_tracker(model, detector, state, grey, seconds, camera)
+    return ravel_pytree(state)[0], pack(faces)
+
+
+_step = kept_jit(_update, static=("max_faces",))
+_start = kept_jit(
+    lambda model, max_faces: ravel_pytree(init_tracker(model, max_faces))[0], static=("max_faces",)
+)
 
 
 class Tracker:
@@ -59,9 +70,10 @@ class Tracker:
     def __init__(self, model: AnyModel, *, camera: Any = None, max_faces: int = 8) -> None:
         if not 1 <= max_faces <= MOST_FACES:
             raise InputError(f"max_faces must be from 1 to {MOST_FACES}")
+        self.camera = camera
         self._lens, self._detector = lens_of(camera), shipped_detector()
         self._model = jax.device_put(checked_model(model))
-        self._state = init_tracker(model, max_faces)
+        self._state, self._max_faces = _start(self._model, max_faces=max_faces), max_faces
         self._time: float | None = None
 
     def update(self, image: UInt8[np.ndarray, "H W *rgb"], time: float) -> Faces:
@@ -70,14 +82,24 @@ class Tracker:
         seconds = time - (time if self._time is None else self._time)
         if not 0 <= seconds < np.inf:
             raise InputError(f"time must be in seconds and never go back, as to {time} it does")
-        grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image
+        grey = to_grey_on_host(image)
         camera, self._time = self._lens(grey.shape[1], len(grey)) if self._lens else None, time
-        self._state, faces = _step(
-            self._model, self._detector, self._state, grey, np.float32(seconds), camera
+        self._state, packed = _step(
+            self._model,
+            self._detector,
+            self._state,
+            grey,
+            np.float32(seconds),
+            camera,
+            max_faces=self._max_faces,
         )
-        numbers = np.asarray(faces.track)
-        rows = np.argsort(numbers)[np.count_nonzero(numbers < 0) :]
-        return jax.tree.map(lambda field: np.asarray(field)[rows], faces)
+        rows = np.asarray(packed.rows)
+        numbers = rows[:, -1].tolist()  # `track` is the last field
+        rows = rows[
+            sorted((n for n in range(len(rows)) if numbers[n] >= 0), key=numbers.__getitem__)
+        ]
+        cameras = stack_cameras([camera or assumed_lens(grey.shape[1], len(grey))], len(rows))
+        return unpack(packed, rows, np.zeros(len(rows), np.int32), cameras)
 
 
 def _tracked(
@@ -130,8 +152,7 @@ class Timeline:
             last.set(xlabel="seconds")
             if panel.lines:
                 panel.legend(fontsize=8, ncols=4)
-        with replacing(path) as draft:
-            figure.savefig(draft)
+        write_figure(path, figure)
 
 
 def track_video(
@@ -153,8 +174,7 @@ def track_video(
     outputs = [path.resolve() for path in (out, openface, draw_to, plot) if path]
     if len(set(outputs)) < len(outputs):
         raise InputError("two outputs have the same name")
-    if isinstance(source, Path) and source.resolve() in outputs:
-        raise InputError(f"{source}: is the input, and an output would overwrite it")
+    check_not_overwritten([source, tracker.camera], outputs)
     if isinstance(source, Path) and plot and plot.resolve().parent == source.resolve():
         raise InputError(f"{plot}: would be one of the frames; put it in another folder")
 
