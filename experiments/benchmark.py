@@ -13,6 +13,7 @@ import numpy as np
 
 import jfacecascade as jfc
 from jfacecascade.files.images import write_image
+from jfacecascade.geometry.crops import CROP_SIDE
 from jfacecascade.workflows.demo import portrait
 from jfacecascade.workflows.photos import Photo, predict_photos
 from jfacecascade.workflows.prediction import Predictor
@@ -59,7 +60,31 @@ report.table(["batch", "apply, on the device", "predict, from the host", "from J
 
 sample, cpu = faces(32), jax.devices("cpu")[0]
 work = jfc.apply.lower(model, *sample).compile().cost_analysis()["flops"] / 32
-print(f"per face: {work / 1e6:.0f} MFLOP by XLA's count, and {sample[0][0].nbytes} bytes of image")
+square, block = jax.random.normal(jax.random.key(0), (2048, 2048)), np.ones(2**26, np.float32)
+product, copy = (
+    jax.jit(lambda a: jax.numpy.matmul(a, a, precision="highest")),
+    jax.jit(lambda a: -a),
+)
+placed, crop = jax.device_put(block), CROP_SIDE**2
+floors = [
+    ("float32 products", "FLOP", work, 2 * 2048**3 / best_seconds(lambda: product(square))),
+    (
+        "device memory",
+        "bytes",
+        sample[0][0].nbytes,
+        2 * block.nbytes / best_seconds(lambda: copy(placed)),
+    ),
+]
+if jax.default_backend() != "cpu":
+    sending = best_seconds(lambda: jax.device_put(block))
+    floors.append(("from the host", "bytes", crop, block.nbytes / sending))
+report.table(
+    ["floor", "per face", "measured per second", "µs per face"],
+    [
+        [name, f"{need:.3g} {unit}", f"{rate:.3g}", f"{1e6 * need / rate:.3g}"]
+        for name, unit, need, rate in floors
+    ],
+)
 here, there = jfc.apply(model, *sample), jfc.apply(*jax.device_put((model, *sample), cpu))
 apart = np.abs(np.asarray(here.landmarks) - np.asarray(there.landmarks)).max()
 print(f"furthest from the CPU's landmarks: {apart:.4f} px")

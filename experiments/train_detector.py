@@ -15,7 +15,12 @@ from jfacecascade.workflows.parallel import map_in_order
 import scenes
 import sets
 
-ROUNDS = ((3_000, 4e-3), (30_000, 4e-3), (30_000, 2.5e-3))  # steps and learning rate
+ROUNDS = (
+    (3_000, 4e-3),
+    (30_000, 4e-3),
+    (30_000, 2.5e-3),
+    (10_000, 1.2e-3),
+)  # steps and learning rate
 
 
 def scene_of(path, rows, known_face=None):
@@ -73,6 +78,6 @@ for seed, (steps, rate) in enumerate(ROUNDS):
         workers=sets.WORKERS,
     )
     detector = train_detector(detector, lured, occluders, schedule, sets.RUNS / f"detector-{seed}")
-    if not (path := scenes.lure_file(seed + 1)).exists():
+    if seed + 1 < len(ROUNDS) and not (path := scenes.lure_file(seed + 1)).exists():
         mine_lures(detector, path)
 jfc.save(detector, sets.CHECKPOINTS / "detector")

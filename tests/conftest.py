@@ -56,7 +56,8 @@ def rng():
 
 
 def start_python(*arguments, devices=1):
-    flags = f"--xla_force_host_platform_device_count={devices}"
+    # These processes spend their time compiling, which takes a third as long unoptimised.
+    flags = f"--xla_force_host_platform_device_count={devices} --xla_backend_optimization_level=0"
     environment = {**os.environ, "XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, **pipes)

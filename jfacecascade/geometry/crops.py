@@ -52,13 +52,11 @@ def to_grey_on_host(image: UInt8[np.ndarray, "H W *rgb"]) -> UInt8[np.ndarray, "
 
 def halve(image: Real[Array, "H W"]) -> Real[Array, "h w"]:
     """Means of 2 × 2 blocks, rounded as OpenCV does if the image is uint8."""
+    exact = image.dtype == jnp.uint8
     even = jnp.pad(image, [(0, side % 2) for side in image.shape])
-    if image.dtype != jnp.uint8:
-        return (even[::2, ::2] + even[1::2, ::2] + even[::2, 1::2] + even[1::2, 1::2]) / 4
-    # Two neighbours read as one number need no strided loads.
-    pairs = fenced(lambda: even.view(jnp.uint16))
-    across = (pairs & 255) + (pairs >> 8)
-    return ((across[::2] + across[1::2] + 2) >> 2).astype(jnp.uint8)
+    wide = even.astype(jnp.uint16) if exact else even
+    total = wide[::2, ::2] + wide[1::2, ::2] + wide[::2, 1::2] + wide[1::2, 1::2]
+    return ((total + 2) >> 2).astype(jnp.uint8) if exact else total / 4
 
 
 def _most_halvings(image_shape: tuple[int, ...]) -> int:

@@ -21,7 +21,8 @@ STRIDE = 8  # pixels per output cell
 SMALLEST_FACE, LARGEST_FACE = 18, 52  # the box sides that the network answers to, at each level
 TYPICAL_FACE = 30.0
 PROPOSAL = 0.15  # the scan's confidence from which a place gets a close look
-THRESHOLD = 0.7  # the confidence that a detection needs by itself
+LIKELY = 0.7  # from this confidence on, a face rules out the proposals within it
+THRESHOLD = 0.93  # the confidence that a detection needs by itself
 CLOSE_SIDE, CLOSE_FACE = 32, 22.0  # a close look's side, and the box's side in it
 CLOSE_REACH = 80  # the side of the part of a level that a close look is taken from
 SAME_PLACE = 0.4  # proposals with a greater IoU get one close look
@@ -121,9 +122,9 @@ def cell_boxes(cells: Float[Array, "C 5"], centres: Float[ArrayLike, "C 2"]) -> 
 
 
 def look_closely(
-    network: CloseLook, picture: Float[Array, "H W"], box: Float[Array, "4"]
+    network: CloseLook, picture: Float[Array, "H W"], box: Float[Array, "4"], twice: bool = False
 ) -> tuple[Float[Array, ""], Float[Array, "4"]]:
-    """What to add to a proposed box's log odds, and a better box."""
+    """What to add to a proposed box's log odds, and a better box. `twice` adds a look in a mirror."""
     centre, side = box[:2] + box[2:] / 2, jnp.sqrt(box[2] * box[3])
     reach = np.minimum(picture.shape, CLOSE_REACH)
     corner = jnp.clip(centre[::-1] - reach / 2, 0, picture.shape - reach).astype(jnp.int32)
@@ -136,10 +137,11 @@ def look_closely(
         CLOSE_SIDE / 2 - (centre[::-1] - corner + 0.5) * zoom,
         "linear",
     )
-    maps = _edges(network.stem, view[None])
+    maps = _edges(network.stem, jnp.stack([view, view[:, ::-1]][: 1 + twice]))
     for layer in network.layers:
         maps = jax.nn.relu(layer(maps, 2))
-    values = network.head(jax.nn.relu(network.gather(maps.reshape(1, 1, 1, -1)))).ravel()
+    values = network.head(jax.nn.relu(network.gather(maps.reshape(len(maps), 1, 1, -1))))[:, 0, 0]
+    values = (values[0] + values[1] * jnp.array([1, -1, 1, 1, 1])) / 2 if twice else values[0]
     size = side * jnp.exp(0.5 * jnp.tanh(values[3:]))
     return values[0], jnp.concatenate([centre + 0.25 * side * values[1:3] - size / 2, size])
 
@@ -214,7 +216,7 @@ def find_faces(
     def take_best(carry: Any) -> Any:
         turn, left, boxes, confidence = carry
         best, slot = jnp.argmax(left), jnp.argmin(confidence)
-        evidence, box = look_closely(detector.close_look, mosaic, in_mosaic[best])
+        evidence, box = look_closely(detector.close_look, mosaic, in_mosaic[best], twice=True)
         box = box * step[best] + shift[best]
         sure = jax.nn.sigmoid(left[best] + evidence)
         rivals = _same_face(box, boxes)
@@ -223,7 +225,7 @@ def find_faces(
         boxes = jnp.where(keep, boxes.at[slot].set(box), boxes)
         # A false face rules out only its like, since a true one may lie inside it.
         done = (iou(proposed[best], proposed) > SAME_PLACE) | (
-            (sure > THRESHOLD) & _same_face(box, proposed)
+            (sure > LIKELY) & _same_face(box, proposed)
         )
         return turn + 1, jnp.where(done, -jnp.inf, left), boxes, confidence
 

@@ -15,7 +15,7 @@ from jfacecascade.geometry.frames import Frame, box_of, roll_of
 from jfacecascade.geometry.rotations import compose
 from jfacecascade.methods.cascade import Assessment, Model, init_state, run_stage, run_stages
 from jfacecascade.methods.faces import AnyModel, observe
-from jfacecascade.parts.features import State, upright_frame
+from jfacecascade.parts.features import State
 
 
 def _takes_glances(model: AnyModel) -> bool:
@@ -38,6 +38,15 @@ def no_glance(model: AnyModel) -> Float[Array, "N"]:
     return jnp.zeros(sum(leaf.size for leaf in jax.tree.leaves(shapes)))
 
 
+def _steady_frame(model: Model, points: Float[Array, "D 2"]) -> Frame:
+    """The frame that fits the mean shape to the points. The jaw, which wanders, hardly counts."""
+    share = (model.shape_model.precision / model.shape_model.precision.sum())[:, None]
+    outward = model.mean_shape - jnp.sum(share * model.mean_shape, 0)
+    around = outward[:, ::-1] * jnp.array([-1.0, 1.0])
+    axis = jnp.sum(jnp.stack([outward, around]) * share * points, (1, 2))
+    return Frame(jnp.sum(share * points, 0), axis / jnp.sum(share * outward**2))
+
+
 def _moved(state: State, to: Frame) -> State:
     """A state that is carried along from its own frame to another."""
     old, fit = state.frame, state.fit
@@ -57,16 +66,20 @@ def observe_again(
     camera: Camera | None,
     start: Frame,
     glance: Float[Array, "N"],
+    expected: Float[Array, "D 2"],
     reuse: Bool[Array, ""],
 ) -> tuple[State, Assessment | None, Float[Array, "N"]]:
-    """`observe` from `start`, with an earlier glance or a new one; and the glance that was used."""
+    """`observe` from `start`, with an earlier glance moved to the `expected` points, or with a new one.
+
+    It also gives the glance that was used.
+    """
     if not _takes_glances(model):
         return *observe(model, crop, box_of(start), camera, start), glance
     assert isinstance(model, Model)
     afresh = jax.jit(lambda: _first_stage(model, crop, start), inline=True)
     _, unravel = ravel_pytree(jax.tree.map(jnp.zeros_like, afresh.eval_shape()))
-    first = lax.cond(reuse, lambda: _moved(unravel(glance), start), afresh)
+    first = lax.cond(reuse, lambda: _moved(unravel(glance), _steady_frame(model, expected)), afresh)
     rest = model.replace(stages=model.stages[1:])
     (*_, last), assessment = run_stages(rest, crop, box_of(start), first)
-    new, _ = ravel_pytree(first.replace(frame=upright_frame(last)))
+    new, _ = ravel_pytree(first.replace(frame=_steady_frame(model, last.landmarks)))
     return last, assessment, jnp.where(reuse, glance, new)

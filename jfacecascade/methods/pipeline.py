@@ -15,10 +15,10 @@ from jfacecascade.methods.detector import THRESHOLD, Detector, find_faces
 from jfacecascade.methods.faces import AnyModel, Faces, analyse_face
 from jfacecascade.methods.mapping import map_rows
 
-CANDIDATE = 0.35  # the confidence from which a detection is put to the cascade
+CANDIDATE = 0.4  # the confidence from which a detection is put to the cascade
 # The cascade's score counts for this much beside the confidence, and their log odds must sum to
 # EVIDENCE. Both were chosen on validation scenes.
-SCORE_WEIGHT, EVIDENCE = 0.7, 2.0
+SCORE_WEIGHT, EVIDENCE = 0.7, 2.1
 
 
 def is_face(confidence: Array | np.ndarray, score: Array | None) -> Array | np.ndarray:

@@ -100,6 +100,7 @@ def sight_faces(
     tried: Bool[Array, "K"],
     followed: Bool[Array, "K"],
     glances: Float[Array, "K N"],
+    expected_points: Float[Array, "K D 2"],
     recent: Bool[Array, "K"],
     found: Detections,
 ) -> Sighting:
@@ -117,8 +118,10 @@ def sight_faces(
 
     def sight(index: Array, reuse: Array) -> tuple[Sighting, Array]:
         start = row_of(starts, index)
-        crop, glance = crop_face(grey, box_of(start)), glances[index % len(glances)]
-        state, assessment, glance = observe_again(model, crop, camera, start, glance, reuse)
+        crop, slot = crop_face(grey, box_of(start)), index % len(glances)
+        state, assessment, glance = observe_again(
+            model, crop, camera, start, glances[slot], expected_points[slot], reuse
+        )
         score = jax.nn.sigmoid(assessment.score) if assessment else None
         good = (index < len(tried)) | is_face(found.confidence[index - len(tried)], score)
         seen = state.visibility.mean()

@@ -30,7 +30,7 @@ from jfacecascade.parts.smoothing import Motion, follow
 from jfacecascade.pytree import Struct
 
 DETECT_SECONDS = 0.5  # between looks for new faces while none is lost
-GLANCE_SECONDS = 0.12  # for this long a whole-face stage's answer is reused
+GLANCE_SECONDS = 0.12  # for this long a whole-face stage's answer is reused, if frames are close
 PATIENCE_SECONDS = 2.0  # a lost face keeps its number this long
 # A lost face drifts on as it moved over the first of these times, for the second.
 DRIFT_SECONDS, COAST_SECONDS = 0.4, 1.0
@@ -119,7 +119,10 @@ def update_tracker(
     due |= ~followed.any() | (alive & ~followed).any()
     nothing = Detections(jnp.zeros((slots, 4)), jnp.zeros(slots), jnp.zeros(slots, bool))
     found = lax.cond(due, lambda: detect_in_frame(detector, grey, slots), lambda: nothing)
-    recent = followed & (tracks.glance_age + seconds < GLANCE_SECONDS)
+    points = tracks.motion.points + tracks.motion.velocity * seconds
+    recent = (
+        followed & (tracks.glance_age + seconds < GLANCE_SECONDS) & (seconds < GLANCE_SECONDS / 2)
+    )
     sightings = sight_faces(
         model,
         grey,
@@ -128,6 +131,7 @@ def update_tracker(
         alive & scored,
         followed & scored,
         tracks.glance,
+        points,
         recent,
         found,
     )

@@ -18,9 +18,10 @@ from jfacecascade.methods.detector import THRESHOLD, Detector, find_faces
 from jfacecascade.workflows.checks import checked_images
 from jfacecascade.workflows.parallel import map_in_order
 
-# Short side, long side, and the most faces to report. An image goes on the first canvas that
-# holds it at half size, which keeps faces of 40 px, or else on the last.
-CANVASES = ((240, 320, 32), (384, 512, 128), (544, 704, 256), (768, 1024, 1024))
+# Short side, long side, the most faces to report, and the least zoom. An image goes on the first
+# canvas that holds it. Half size keeps faces of 40 px; large photos, which take longer to decode than
+# to search, get some margin.
+CANVASES = ((240, 320, 32, 0.5), (384, 512, 128, 0.65), (544, 704, 256, 0.65), (768, 1024, 1024, 0))
 HALF_PIXEL = np.array([0.5, 0.5, 0, 0], np.float32)
 
 
@@ -59,9 +60,9 @@ def detect_one(
 ) -> tuple[Float[np.ndarray, "K 4"], Float[np.ndarray, "K"]]:
     """One image's boxes and their confidences, best first."""
     grey = to_grey_on_host(image)
-    for short, long, max_faces in CANVASES:
+    for short, long, max_faces, least_zoom in CANVASES:
         zoom = min(short / min(grey.shape), long / max(grey.shape), 2.0)
-        if zoom < 0.5 and long < CANVASES[-1][1]:
+        if zoom < least_zoom:
             continue
         canvas = _on_canvas(
             grey, zoom, (short, long) if grey.shape[1] >= len(grey) else (long, short)
