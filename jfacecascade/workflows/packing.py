@@ -15,7 +15,7 @@ from jfacecascade.geometry.cameras import Camera
 from jfacecascade.methods.faces import Faces
 from jfacecascade.pytree import Struct, static
 
-ABSENT = dict.fromkeys(field.name for field in dataclasses.fields(Faces))
+ABSENT: dict[str, Any] = dict.fromkeys(field.name for field in dataclasses.fields(Faces))
 
 
 class Packed(Struct):
