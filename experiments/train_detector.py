@@ -15,12 +15,8 @@ from jfacecascade.workflows.parallel import map_in_order
 import scenes
 import sets
 
-ROUNDS = (
-    (3_000, 4e-3),
-    (30_000, 4e-3),
-    (30_000, 2.5e-3),
-    (10_000, 1.2e-3),
-)  # steps and learning rate
+# Steps and learning rate.
+ROUNDS = (3_000, 4e-3), (30_000, 4e-3), (30_000, 2.5e-3), (10_000, 1.2e-3), (54_000, 1.6e-3)
 
 
 def scene_of(path, rows, known_face=None):

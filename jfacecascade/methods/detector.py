@@ -21,12 +21,15 @@ STRIDE = 8  # pixels per output cell
 SMALLEST_FACE, LARGEST_FACE = 18, 52  # the box sides that the network answers to, at each level
 TYPICAL_FACE = 30.0
 PROPOSAL = 0.15  # the scan's confidence from which a place gets a close look
-LIKELY = 0.7  # from this confidence on, a face rules out the proposals within it
+LIKELY = 0.7  # from this confidence on, a face rules out the proposals that it covers
 THRESHOLD = 0.93  # the confidence that a detection needs by itself
 CLOSE_SIDE, CLOSE_FACE = 32, 22.0  # a close look's side, and the box's side in it
 CLOSE_REACH = 80  # the side of the part of a level that a close look is taken from
 SAME_PLACE = 0.4  # proposals with a greater IoU get one close look
 SAME_FACE = 0.45  # boxes that share more than this part of the smaller one are merged
+# A box with less than this share of another's area may be an eye in a face, or a face in a false
+# box. It goes only if the larger one has the CERTAIN confidence.
+MERE_PART, CERTAIN = 0.3, 0.998
 
 
 class Layer(Struct):
@@ -56,7 +59,7 @@ class Scan(Struct):
 
 class CloseLook(Struct):
     stem: Layer
-    layers: tuple[Layer, ...]
+    layers: tuple[Layer, Layer, Layer]
     gather: Layer
     head: Layer
 
@@ -86,7 +89,7 @@ def init_detector(rng: np.random.Generator) -> Detector:
         layer(1, 32, 128, 1.0),
         layer(1, 32, 5, 0.1).replace(bias=jnp.array([-4.0, 0, 0, 0, 0])),
     )
-    layers = layer(3, 32, 64), layer(3, 64, 64)
+    layers = layer(3, 32, 64), layer(3, 64, 64, 0.3), layer(3, 64, 64)
     return Detector(
         scan, CloseLook(layer(2, 16, 32), layers, layer(1, 256, 128), layer(1, 128, 5, 0.1))
     )
@@ -138,8 +141,9 @@ def look_closely(
         "linear",
     )
     maps = _edges(network.stem, jnp.stack([view, view[:, ::-1]][: 1 + twice]))
-    for layer in network.layers:
-        maps = jax.nn.relu(layer(maps, 2))
+    first, residual, last = network.layers
+    maps = jax.nn.relu(first(maps, 2))
+    maps = jax.nn.relu(last(jax.nn.relu(maps + residual(maps)), 2))
     values = network.head(jax.nn.relu(network.gather(maps.reshape(len(maps), 1, 1, -1))))[:, 0, 0]
     values = (values[0] + values[1] * jnp.array([1, -1, 1, 1, 1])) / 2 if twice else values[0]
     size = side * jnp.exp(0.5 * jnp.tanh(values[3:]))
@@ -219,13 +223,14 @@ def find_faces(
         evidence, box = look_closely(detector.close_look, mosaic, in_mosaic[best], twice=True)
         box = box * step[best] + shift[best]
         sure = jax.nn.sigmoid(left[best] + evidence)
-        rivals = _same_face(box, boxes)
-        keep = sure > jnp.maximum(threshold, jnp.where(rivals, confidence, confidence[slot]).max())
-        confidence = jnp.where(keep, (confidence * ~rivals).at[slot].set(sure), confidence)
+        rivals = jnp.where(_rules_out(boxes, confidence, box), confidence, confidence[slot])
+        keep = sure > jnp.maximum(threshold, rivals.max())
+        beaten = _rules_out(box, sure, boxes) & (confidence < sure)
+        confidence = jnp.where(keep, (confidence * ~beaten).at[slot].set(sure), confidence)
         boxes = jnp.where(keep, boxes.at[slot].set(box), boxes)
         # A false face rules out only its like, since a true one may lie inside it.
         done = (iou(proposed[best], proposed) > SAME_PLACE) | (
-            (sure > LIKELY) & _same_face(box, proposed)
+            (sure > LIKELY) & _rules_out(box, sure, proposed)
         )
         return turn + 1, jnp.where(done, -jnp.inf, left), boxes, confidence
 
@@ -244,6 +249,11 @@ def find_faces(
     return Detections(boxes[order] * (confidence[:, None] > 0), confidence, confidence > 0)
 
 
-def _same_face(box: Float[Array, "4"], others: Float[Array, "K 4"]) -> Bool[Array, "K"]:
-    smaller = jnp.minimum(box[2] * box[3], others[:, 2] * others[:, 3])
-    return overlap(box, others) > SAME_FACE * smaller
+def _rules_out(
+    face: Float[Array, "*K 4"], confidence: Float[Array, "*K"], other: Float[Array, "*K 4"]
+) -> Bool[Array, "*K"]:
+    """Whether a face leaves no room for the other box."""
+    area, other_area = face[..., 2] * face[..., 3], other[..., 2] * other[..., 3]
+    shared = overlap(face, other) > SAME_FACE * jnp.minimum(area, other_area)
+    too_small = (other_area < MERE_PART * area) & (confidence < CERTAIN)
+    return shared & (area > MERE_PART * other_area) & ~too_small

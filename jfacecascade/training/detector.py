@@ -80,6 +80,10 @@ def sample_window(
     elif scene.lures and rng.random() < 0.7:
         lure = pick(rng, scene.lures)
         target, zoom = lure[:2] + lure[2:] / 2, min(side / math.sqrt(lure[2] * lure[3]), 1.3)
+    elif sides.max(initial=0) > 70 and rng.random() < 0.25:  # an eye in a close-up is no face
+        face = sides.argmax()
+        target = centres[face] + rng.uniform(-0.35, 0.35, 2) * sizes[face]
+        zoom = min(rng.uniform(85, 260) / sides[face], 2)
     else:
         target = rng.uniform(0, (width, height))
         zoom = min(math.exp(rng.uniform(0, 2.2)) * 60 / min(height, width), 1.3)
@@ -100,6 +104,8 @@ def sample_window(
             roll,
         )
     pixels = relight(rng, pixels, 60, 0.08)
+    if rng.random() < 0.1:
+        pixels = cv2.convertScaleAbs(pixels, alpha=rng.uniform(0.2, 0.6))  # a dim scene
     if on_face and rng.random() < 0.12:  # the image ends at the face, or cuts it
         np.rot90(pixels, int(rng.integers(4)))[: int(WINDOW * rng.uniform(0.15, 0.35))] = 0
 
