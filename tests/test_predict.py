@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jfacecascade as jfc
+from jfacecascade.methods.pipeline import are_faces
 from jfacecascade.workflows.metrics import box_iou
 
 from conftest import BOX, run_python
@@ -111,6 +112,20 @@ def test_detects_faces_of_several_sizes_and_none_elsewhere(default, portrait):
     on_device = jfc.detect_and_apply(jfc.load("detector"), default, np.stack([0 * scene, scene]))
     assert on_device.image_index[on_device.valid].tolist() == [1, 1, 1]
     assert box_iou(np.array(truth), np.asarray(on_device.box[on_device.valid])).max(1).min() > 0.6
+
+
+@pytest.mark.parametrize("array", [np.array, jax.numpy.array])
+@pytest.mark.parametrize(
+    ("scores", "kept"),
+    [
+        ([0.999, 0.6, 0.9], [True, False, True]),  # an eye in a face
+        ([0.3, 0.999, 0.9], [False, True, True]),  # a face in a false box
+        ([1.0, 1.0, 0.001], [True, False, False]),
+    ],
+)
+def test_of_a_box_inside_another_the_cascade_keeps_one(array, scores, kept):
+    boxes = array([[0.0, 0, 100, 100], [20, 20, 30, 30], [120, 0, 30, 30]])
+    assert are_faces(boxes, array([0.97, 0.98, 0.95]), array(scores)).tolist() == kept
 
 
 @pytest.mark.parametrize(

@@ -203,6 +203,16 @@ def find_faces(
     threshold: float | Array = THRESHOLD,
 ) -> Detections:
     """Boxes of the faces of 20 px and more in one image, in `max_faces` slots. Pure."""
+    found = find_candidates(detector, image, max_faces, threshold)
+    kept = found.valid & ~outdone(found.box, found.confidence)
+    confidence, order = lax.top_k(found.confidence * kept, max_faces)
+    return Detections(found.box[order] * kept[order, None], confidence, kept[order])
+
+
+def find_candidates(
+    detector: Detector, image: Real[ArrayLike, "H W *rgb"], max_faces: int, threshold: float | Array
+) -> Detections:
+    """`find_faces`, but a small box may lie in a large one, for the cascade to choose between."""
     # Choosing boxes has no useful gradient, and the loop below no reverse mode.
     detector, grey = lax.stop_gradient((detector, to_grey(jnp.asarray(image)).astype(float)))
     mosaic, shifts, steps = _mosaic(grey)
@@ -254,6 +264,17 @@ def _rules_out(
 ) -> Bool[Array, "*K"]:
     """Whether a face leaves no room for the other box."""
     area, other_area = face[..., 2] * face[..., 3], other[..., 2] * other[..., 3]
-    shared = overlap(face, other) > SAME_FACE * jnp.minimum(area, other_area)
     too_small = (other_area < MERE_PART * area) & (confidence < CERTAIN)
-    return shared & (area > MERE_PART * other_area) & ~too_small
+    return _same_place(face, other) & (area > MERE_PART * other_area) & ~too_small
+
+
+def _same_place(first: Float[Any, "*K 4"], second: Float[Any, "*K 4"]) -> Bool[Any, "*K"]:
+    smaller = (first[..., 2] * first[..., 3]).clip(max=second[..., 2] * second[..., 3])
+    return overlap(first, second) > SAME_FACE * smaller
+
+
+def outdone(boxes: Float[Any, "K 4"], strength: Float[Any, "K"]) -> Bool[Any, "K"]:
+    """Whether a stronger box, or an equal and earlier one, is in its place. For NumPy and JAX alike."""
+    earlier = np.tri(len(boxes), k=-1, dtype=bool)
+    stronger = (strength > strength[:, None]) | ((strength == strength[:, None]) & earlier)
+    return (stronger & _same_place(boxes[:, None], boxes[None])).any(1)

@@ -6,12 +6,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, ArrayLike, Real
+from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.crops import to_grey
-from jfacecascade.methods.detector import THRESHOLD, Detector, find_faces
+from jfacecascade.methods.detector import THRESHOLD, Detector, find_candidates, outdone
 from jfacecascade.methods.faces import AnyModel, Faces, analyse_face
 from jfacecascade.methods.mapping import map_rows
 
@@ -21,13 +20,22 @@ CANDIDATE = 0.4  # the confidence from which a detection is put to the cascade
 SCORE_WEIGHT, EVIDENCE = 0.7, 2.1
 
 
-def is_face(confidence: Array | np.ndarray, score: Array | None) -> Array | np.ndarray:
-    """Whether to keep a detection, given the cascade's score for it if the model has one."""
+def belief(confidence: Float[Any, "*K"], score: Float[Any, "*K"] | None) -> Float[Any, "*K"]:
+    """A detection's confidence joined with the cascade's score, if there is one; 0 if it is too low."""
     if score is None:
-        return confidence > THRESHOLD
+        return confidence * (confidence > THRESHOLD)
     # In products of odds, which need no logarithm and so suit NumPy and JAX arrays alike.
+    support = confidence * score**SCORE_WEIGHT
     against = (1 - confidence) * (1 - score) ** SCORE_WEIGHT * math.exp(EVIDENCE)
-    return confidence * score**SCORE_WEIGHT >= against
+    return support / (support + against + 1e-30) * (support >= against)
+
+
+def are_faces(
+    boxes: Float[Any, "K 4"], confidence: Float[Any, "K"], score: Float[Any, "K"] | None
+) -> Bool[Any, "K"]:
+    """Which of one image's candidates to keep."""
+    strength = belief(confidence, score)
+    return (strength > 0) & ~outdone(boxes, strength) if len(boxes) > 1 else strength > 0
 
 
 @functools.partial(jax.jit, static_argnames="max_faces")
@@ -43,11 +51,11 @@ def detect_and_apply(
     def one_frame(shared: Any, index: Array, frame: Array) -> Faces:
         detector, model, camera = shared
         grey = to_grey(frame)
-        found = find_faces(detector, grey, max_faces, CANDIDATE)
+        found = find_candidates(detector, grey, max_faces, CANDIDATE)
         faces = jax.vmap(analyse_face, (None, None, 0, None))(model, grey, found.box, camera)
         return faces.replace(
             image_index=faces.image_index + index,
-            valid=faces.valid & found.valid & is_face(found.confidence, faces.score),
+            valid=faces.valid & are_faces(found.box, found.confidence, faces.score),
         )
 
     faces = map_rows(one_frame, (detector, model, camera), jnp.asarray(frames))

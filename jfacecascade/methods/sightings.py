@@ -14,10 +14,10 @@ from jfacecascade.geometry.frames import Frame, box_of, frame_from_box
 from jfacecascade.geometry.fusion import fenced
 from jfacecascade.geometry.rotations import unit
 from jfacecascade.methods.cascade import Assessment
-from jfacecascade.methods.detector import Detections, Detector, find_faces
+from jfacecascade.methods.detector import Detections, Detector, find_candidates
 from jfacecascade.methods.faces import AnyModel
 from jfacecascade.methods.glances import observe_again
-from jfacecascade.methods.pipeline import CANDIDATE, is_face
+from jfacecascade.methods.pipeline import CANDIDATE, belief
 from jfacecascade.parts.features import upright_frame
 from jfacecascade.parts.shape_fit import Fit
 from jfacecascade.pytree import Struct
@@ -88,7 +88,7 @@ def detect_in_frame(detector: Detector, grey: Real[Array, "H W"], slots: int) ->
     step = 1
     while max(grey.shape) > (400 if step == 1 else 1024):
         grey, step = fenced(lambda grey=grey: halve(grey)), 2 * step  # type: ignore[misc]
-    found = find_faces(detector, grey, slots, CANDIDATE)
+    found = find_candidates(detector, grey, slots, CANDIDATE)
     return found.replace(box=found.box * step + (step - 1) / 2 * jnp.array([1, 1, 0, 0]))
 
 
@@ -123,7 +123,7 @@ def sight_faces(
             model, crop, camera, start, glances[slot], expected_points[slot], reuse
         )
         score = jax.nn.sigmoid(assessment.score) if assessment else None
-        good = (index < len(tried)) | is_face(found.confidence[index - len(tried)], score)
+        good = (index < len(tried)) | (belief(found.confidence[index - len(tried)], score) > 0)
         seen = state.visibility.mean()
         least = jnp.where(continuing[index], jnp.array(TO_KEEP), jnp.array(TO_TAKE_UP))
         good &= (seen > least[1]) & (True if score is None else score > least[0])

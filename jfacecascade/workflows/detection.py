@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, UInt8
 from jfacecascade.files.checkpoints import SHIPPED, load
 from jfacecascade.files.programs import kept_jit
 from jfacecascade.geometry.crops import to_grey_on_host
-from jfacecascade.methods.detector import THRESHOLD, Detector, find_faces
+from jfacecascade.methods.detector import THRESHOLD, Detector, find_candidates, outdone
 from jfacecascade.workflows.checks import checked_images
 from jfacecascade.workflows.parallel import map_in_order
 
@@ -28,7 +28,7 @@ HALF_PIXEL = np.array([0.5, 0.5, 0, 0], np.float32)
 def _find(
     detector: Detector, canvas: Array, threshold: Array, max_faces: int
 ) -> Float[Array, "K 5"]:
-    found = find_faces(detector, canvas, max_faces, threshold)
+    found = find_candidates(detector, canvas, max_faces, threshold)
     return jnp.column_stack([found.box, found.confidence])
 
 
@@ -58,7 +58,7 @@ def _on_canvas(grey: np.ndarray, zoom: float, shape: tuple[int, int]) -> UInt8[n
 def detect_one(
     detector: Detector, image: UInt8[np.ndarray, "H W *rgb"], threshold: float
 ) -> tuple[Float[np.ndarray, "K 4"], Float[np.ndarray, "K"]]:
-    """One image's boxes and their confidences, best first."""
+    """One image's candidates and their confidences, best first."""
     grey = to_grey_on_host(image)
     for short, long, max_faces, least_zoom in CANVASES:
         zoom = min(short / min(grey.shape), long / max(grey.shape), 2.0)
@@ -84,7 +84,9 @@ def detect(
     `predict` without boxes finds more faces and fewer false ones, since the cascade checks each.
     """
     images, detector = checked_images(images), detector or shipped_detector()
-    workers = 1 if len(images) < 2 else None
-    return list(
-        map_in_order(lambda image: detect_one(detector, image, threshold)[0], images, workers)
-    )
+
+    def boxes_in(image: np.ndarray) -> Float[np.ndarray, "K 4"]:
+        boxes, confidence = detect_one(detector, image, threshold)
+        return boxes[~outdone(boxes, confidence)]
+
+    return list(map_in_order(boxes_in, images, 1 if len(images) < 2 else None))

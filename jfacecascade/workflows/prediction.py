@@ -14,7 +14,7 @@ from jfacecascade.files.programs import kept_jit
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.crops import CROP_SIDE, Crop, crop_face_on_host, to_grey_on_host
 from jfacecascade.methods.faces import AnyModel, Faces, analyse_face
-from jfacecascade.methods.pipeline import CANDIDATE, is_face
+from jfacecascade.methods.pipeline import CANDIDATE, are_faces
 from jfacecascade.workflows.checks import checked_boxes, checked_images, checked_model
 from jfacecascade.workflows.detection import detect_one, shipped_detector
 from jfacecascade.workflows.packing import Packed, pack, stack_cameras, unpack
@@ -145,10 +145,12 @@ class Predictor:
         )
         if all(confidence is None for _, confidence in found):
             return faces
-        confidence = np.concatenate(
-            [np.full(len(own), 1.0) if given is None else given for own, given in found]
-        )
-        kept = is_face(confidence, faces.score)
+        kept, end = np.ones(len(faces), bool), 0
+        for own, confidence in found:
+            rows = slice(end, end := end + len(own))
+            if confidence is not None:
+                score = None if faces.score is None else faces.score[rows]
+                kept[rows] = are_faces(faces.box[rows], confidence, score)
         return faces if kept.all() else faces[kept]
 
 
