@@ -79,8 +79,8 @@ def real():
     return [frame.image for frame in jfc.read_video(path)]
 
 
-def tracked(model, frames):
-    tracker = jfc.Tracker(model)
+def tracked(model, frames, **options):
+    tracker = jfc.Tracker(model, **options)
     return [tracker.update(frame, number / RATE) for number, frame in enumerate(frames)]
 
 

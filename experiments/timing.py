@@ -17,6 +17,16 @@ def best_seconds(run, repeats=3):
     return min(times[1:])
 
 
+def in_turns(contenders, rounds=5):
+    """Each one's best seconds per item. They take turns, so a slow spell of the machine hits all."""
+    times = [[measure() for measure in contenders.values()] for _ in range(rounds)]
+    return dict(zip(contenders, map(min, zip(*times, strict=True)), strict=True))
+
+
+def per_item(run, count):
+    return lambda: best_seconds(run) / count
+
+
 # A child starts with its parent's peak memory, so a small process stands between.
 MEASURE = """
 import resource, subprocess, sys, time

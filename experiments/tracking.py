@@ -7,7 +7,7 @@ import jfacecascade as jfc
 import clips
 import peers
 import report
-from timing import best_seconds
+from timing import in_turns, per_item
 
 model, actors, rng = jfc.load("default"), clips.test_actors(16), np.random.default_rng(0)
 nearest = peers.nearest_mesh_points()
@@ -99,11 +99,16 @@ print(
 
 frames = clips.frames_of(clips.moving(actors[0]) + clips.moving(actors[0])[::-1]) * 3
 anywhere = np.ones((len(frames), 4))
-seconds = {
-    "tracker": best_seconds(lambda: clips.tracked(model, frames)) / len(frames),
-    "MediaPipe, video mode": peers.run("mediapipe-video", frames, anywhere, 3)[1],
-    "dlib, frame by frame": peers.run("dlib-frames", frames[:40], anywhere[:40])[1],
-}
+seconds = in_turns(
+    {
+        "tracker": per_item(lambda: clips.tracked(model, frames), len(frames)),
+        "tracker, max_faces=1": per_item(
+            lambda: clips.tracked(model, frames, max_faces=1), len(frames)
+        ),
+        "MediaPipe, video mode": lambda: peers.run("mediapipe-video", frames, anywhere, 3)[1],
+        "dlib, frame by frame": lambda: peers.run("dlib-frames", frames[:30], anywhere[:30], 3)[1],
+    }
+)
 report.table(
     ["640 × 480, one face", "frames per second"],
     [[name, round(1 / s)] for name, s in seconds.items()],

@@ -189,6 +189,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     # Pillow warns of large photos and odd EXIF, which `read_image` judges for itself.
     warnings.filterwarnings("ignore", module="PIL")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # it warns of each camera driver it tries
     try:
         _start_jax(options)
         commands = demo, predict, track, train, evaluate

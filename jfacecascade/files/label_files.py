@@ -38,6 +38,10 @@ def read_labels(path: str | Path) -> Labels:
 def _folder_entries(folder: Path) -> Entries:
     paths, problems = files_in(folder, {".pts", ".mat"})
     yield from problems
+    if not paths:
+        yield InputError(
+            f"{folder}: holds no .pts or .mat files; for other labels, name their file"
+        )
     points = [path for path in paths if path.suffix.lower() == ".pts"]
     for path in points or [path for path in paths if not path.stem.endswith("_pts")]:
         try:

@@ -115,8 +115,8 @@ def update_tracker(
 
     # Without a score only the detector can tell that a face is still there.
     scored = getattr(model, "assessment_map", None) is not None
-    due = (state.since_detection + seconds >= DETECT_SECONDS) | (not scored)
-    due |= ~followed.any() | (alive & ~followed).any()
+    due = (state.since_detection + seconds >= DETECT_SECONDS) & ~followed.all()
+    due |= ~followed.any() | (alive & ~followed).any() | (not scored)
     nothing = Detections(jnp.zeros((slots, 4)), jnp.zeros(slots), jnp.zeros(slots, bool))
     found = lax.cond(due, lambda: detect_in_frame(detector, grey, slots), lambda: nothing)
     points = tracks.motion.points + tracks.motion.velocity * seconds
