@@ -16,7 +16,14 @@ import scenes
 import sets
 
 # Steps and learning rate.
-ROUNDS = (3_000, 4e-3), (30_000, 4e-3), (30_000, 2.5e-3), (10_000, 1.2e-3), (54_000, 1.6e-3)
+ROUNDS = (
+    (3_000, 4e-3),
+    (30_000, 4e-3),
+    (30_000, 2.5e-3),
+    (10_000, 1.2e-3),
+    (54_000, 1.6e-3),
+    (66_000, 1e-3),
+)
 
 
 def scene_of(path, rows, known_face=None):
