@@ -33,7 +33,7 @@ def cofw_paper(**options):
 
 def scene_sources():
     """Hard and small faces in the WIDER scenes, and the detector's false ones. They teach the score alone."""
-    rows, lures = scenes.wider("train"), scenes.lures(3)
+    rows, lures = scenes.wider("train"), scenes.lures(5)
     faces, false = {}, {}
     for path, own in rows.items():
         erred = np.reshape(lures[path.name], (-1, 4))

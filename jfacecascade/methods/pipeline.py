@@ -14,10 +14,10 @@ from jfacecascade.methods.detector import THRESHOLD, Detector, find_candidates, 
 from jfacecascade.methods.faces import AnyModel, Faces, analyse_face
 from jfacecascade.methods.mapping import map_rows
 
-CANDIDATE = 0.4  # the confidence from which a detection is put to the cascade
+CANDIDATE = 0.5  # the confidence from which a detection is put to the cascade
 # The cascade's score counts for this much beside the confidence, and their log odds must sum to
 # EVIDENCE. Both were chosen on validation scenes.
-SCORE_WEIGHT, EVIDENCE = 0.7, 2.1
+SCORE_WEIGHT, EVIDENCE = 0.7, 1.8
 
 
 def belief(confidence: Float[Any, "*K"], score: Float[Any, "*K"] | None) -> Float[Any, "*K"]:
