@@ -20,7 +20,7 @@ from jfacecascade.pytree import Struct
 STRIDE = 8  # pixels per output cell
 SMALLEST_FACE, LARGEST_FACE = 18, 52  # the box sides that the network answers to, at each level
 TYPICAL_FACE = 30.0
-PROPOSAL = 0.15  # the scan's confidence from which a place gets a close look
+PROPOSAL = 0.2  # the scan's confidence from which a place gets a close look
 LIKELY = 0.7  # from this confidence on, a face rules out the proposals that it covers
 THRESHOLD = 0.93  # the confidence that a detection needs by itself
 CLOSE_SIDE, CLOSE_FACE = 32, 22.0  # a close look's side, and the box's side in it
