@@ -4,8 +4,10 @@ import cv2
 import jax
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
 
 import jfacecascade as jfc
+from jfacecascade.methods.tracker import GLANCE_SECONDS
 from jfacecascade.parts.smoothing import Motion, follow
 from jfacecascade.workflows.synthetic_clips import Actor, render
 
@@ -55,6 +57,16 @@ def test_a_sudden_jerk_is_followed_at_once(default, actor, room, rng, first):
     results = tracked(default, [render(room, [now], rng) for now in path])
     assert results[-1].track.tolist() == [0]
     assert miss(results[-1], path[-1])[0] < 0.03
+
+
+@pytest.mark.parametrize(("log_error", "age"), [(-1, 2 / 30), (1, GLANCE_SECONDS)])
+def test_only_a_sure_answer_is_reused(default, actor, room, rng, log_error, age):
+    model = default.replace(assessment_map=default.assessment_map.at[-1, :68].add(log_error))
+    tracker = jfc.Tracker(model)
+    for number in range(3):
+        tracker.update(render(room, [actor], rng), number / 30)
+    state = ravel_pytree(jfc.init_tracker(model))[1](tracker._state)
+    assert state.tracks.glance_age[0] == pytest.approx(age)
 
 
 def test_the_filter_keeps_a_blink_and_trusts_sure_points_more(face):

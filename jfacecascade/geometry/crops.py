@@ -46,8 +46,10 @@ def to_grey(image: Real[Array, "H W *rgb"]) -> Real[Array, "H W"]:
     return ((luma + 2**14) >> 15).astype(jnp.uint8) if exact else luma / 2**15
 
 
-def to_grey_on_host(image: UInt8[np.ndarray, "H W *rgb"]) -> UInt8[np.ndarray, "H W"]:
-    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image  # type: ignore[return-value]
+def to_grey_on_host(
+    image: UInt8[np.ndarray, "H W *rgb"], room: UInt8[np.ndarray, "H W"] | None = None
+) -> UInt8[np.ndarray, "H W"]:
+    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY, room) if image.ndim == 3 else image  # type: ignore[return-value]
 
 
 def halve(image: Real[Array, "H W"]) -> Real[Array, "h w"]:

@@ -30,7 +30,9 @@ from jfacecascade.parts.smoothing import Motion, follow
 from jfacecascade.pytree import Struct
 
 DETECT_SECONDS = 0.5  # between looks for new faces while none is lost
-GLANCE_SECONDS = 0.12  # for this long a whole-face stage's answer is reused, if frames are close
+# A whole-face stage's answer is reused for the first of these times, if frames are within the second.
+GLANCE_SECONDS, CLOSE_SECONDS = 0.2, 0.06
+DOUBT = 0.021  # but not from this mean expected error on, in face sides, lest a wrong one stick
 PATIENCE_SECONDS = 2.0  # a lost face keeps its number this long
 # A lost face drifts on as it moved over the first of these times, for the second.
 DRIFT_SECONDS, COAST_SECONDS = 0.4, 1.0
@@ -120,9 +122,7 @@ def update_tracker(
     nothing = Detections(jnp.zeros((slots, 4)), jnp.zeros(slots), jnp.zeros(slots, bool))
     found = lax.cond(due, lambda: detect_in_frame(detector, grey, slots), lambda: nothing)
     points = tracks.motion.points + tracks.motion.velocity * seconds
-    recent = (
-        followed & (tracks.glance_age + seconds < GLANCE_SECONDS) & (seconds < GLANCE_SECONDS / 2)
-    )
+    recent = followed & (tracks.glance_age + seconds < GLANCE_SECONDS) & (seconds < CLOSE_SECONDS)
     sightings = sight_faces(
         model,
         grey,
@@ -219,6 +219,7 @@ def _advanced(track: Track, seen: Sighting, born: Array, unbroken: Array, second
         Motion(seen.landmarks, 0 * seen.landmarks),
     )
     drift = jnp.where(born, 0, (seen.frame.origin - track.frame.origin) / track.unseen)
+    glance_age = jnp.where(seen.reused, track.glance_age + seconds, 0)
     return Track(
         track.number,
         jnp.zeros(()),
@@ -229,7 +230,7 @@ def _advanced(track: Track, seen: Sighting, born: Array, unbroken: Array, second
         unit(blended(track.look, seen.look, LOOK_SECONDS)),
         blended(track.identity, seen.fit.coefficients[: len(track.identity)], IDENTITY_SECONDS),
         seen.glance,
-        jnp.where(seen.reused, track.glance_age + seconds, 0),
+        jnp.where(error.mean() < DOUBT * seen.frame.size, glance_age, GLANCE_SECONDS),
     )
 
 

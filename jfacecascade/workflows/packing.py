@@ -1,4 +1,4 @@
-"""`Faces` as one matrix, since each array that a compiled call hands to the host costs time."""
+"""Cheap crossings between host and device: `Faces` as one matrix, since each array costs time."""
 
 import dataclasses
 import functools
@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, UInt8
 
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.methods.faces import Faces
@@ -69,3 +69,9 @@ def stack_cameras(cameras: Sequence[Camera], repeats: int = 1) -> Camera:
     """`repeats` rows for each camera."""
     fields = zip(*(vars(camera).values() for camera in cameras), strict=True)
     return Camera(*(np.array(field).repeat(repeats, 0) for field in fields))  # type: ignore[arg-type]
+
+
+def aligned_pixels(*shape: int) -> UInt8[np.ndarray, "*shape"]:
+    """Empty room that starts at a multiple of 64, which JAX on a CPU takes without copying it."""
+    room = np.empty(math.prod(shape) + 64, np.uint8)
+    return np.ndarray(shape, np.uint8, room, -room.ctypes.data % 64)

@@ -17,7 +17,7 @@ from jfacecascade.methods.faces import AnyModel, Faces, analyse_face
 from jfacecascade.methods.pipeline import CANDIDATE, are_faces
 from jfacecascade.workflows.checks import checked_boxes, checked_images, checked_model
 from jfacecascade.workflows.detection import detect_one, shipped_detector
-from jfacecascade.workflows.packing import Packed, pack, stack_cameras, unpack
+from jfacecascade.workflows.packing import Packed, aligned_pixels, pack, stack_cameras, unpack
 from jfacecascade.workflows.parallel import core_count, map_in_order
 from jfacecascade.workflows.sharding import mesh_of, over_devices
 
@@ -51,10 +51,8 @@ def stacked(
     faces: Sequence[FaceInImage],
 ) -> tuple[UInt8[np.ndarray, "B S S"], Float[np.ndarray, "B 9"]]:
     """The crops and their places as arrays."""
-    size = len(faces) * CROP_SIDE**2
-    room = np.zeros(size + 64, np.uint8)
-    # On a CPU, JAX takes an array that starts at a multiple of 64 without copying it.
-    pixels = room[-room.ctypes.data % 64 :][:size].reshape(-1, CROP_SIDE, CROP_SIDE)
+    pixels = aligned_pixels(len(faces), CROP_SIDE, CROP_SIDE)
+    pixels.fill(0)
     for row, (window, _, _) in enumerate(faces):
         pixels[row, 1 : len(window) + 1, 1 : window.shape[1] + 1] = window
     return pixels, np.array([face.place for face in faces], np.float32)

@@ -29,7 +29,7 @@ from jfacecascade.methods.tracker import init_tracker, update_tracker
 from jfacecascade.workflows.checks import checked_images, checked_model
 from jfacecascade.workflows.detection import shipped_detector
 from jfacecascade.workflows.drawing import draw
-from jfacecascade.workflows.packing import Packed, pack, stack_cameras, unpack
+from jfacecascade.workflows.packing import Packed, aligned_pixels, pack, stack_cameras, unpack
 
 MOST_FACES = 256
 PLOTTED_TRACKS = 6
@@ -82,7 +82,7 @@ class Tracker:
         seconds = time - (time if self._time is None else self._time)
         if not 0 <= seconds < np.inf:
             raise InputError(f"time must be in seconds and never go back, as to {time} it does")
-        grey = to_grey_on_host(image)
+        grey = to_grey_on_host(image, aligned_pixels(*image.shape[:2]))
         camera, self._time = self._lens(grey.shape[1], len(grey)) if self._lens else None, time
         self._state, packed = _step(
             self._model,
