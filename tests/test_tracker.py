@@ -59,12 +59,16 @@ def test_a_sudden_jerk_is_followed_at_once(default, actor, room, rng, first):
     assert miss(results[-1], path[-1])[0] < 0.03
 
 
-@pytest.mark.parametrize(("log_error", "age"), [(-1, 2 / 30), (1, GLANCE_SECONDS)])
-def test_only_a_sure_answer_is_reused(default, actor, room, rng, log_error, age):
+@pytest.mark.parametrize(
+    ("log_error", "step", "age"), [(-1, 2, 3 / 30), (1, 0, 3 / 30), (1, 2, GLANCE_SECONDS)]
+)
+def test_a_doubtful_answer_is_not_reused_for_a_moving_face(
+    default, actor, room, rng, log_error, step, age
+):
     model = default.replace(assessment_map=default.assessment_map.at[-1, :68].add(log_error))
     tracker = jfc.Tracker(model)
-    for number in range(3):
-        tracker.update(render(room, [actor], rng), number / 30)
+    for number in range(4):
+        tracker.update(render(room, [actor.at(160 + step * number, 120)], rng), number / 30)
     state = ravel_pytree(jfc.init_tracker(model))[1](tracker._state)
     assert state.tracks.glance_age[0] == pytest.approx(age)
 

@@ -32,7 +32,9 @@ from jfacecascade.pytree import Struct
 DETECT_SECONDS = 0.5  # between looks for new faces while none is lost
 # A whole-face stage's answer is reused for the first of these times, if frames are within the second.
 GLANCE_SECONDS, CLOSE_SECONDS = 0.2, 0.06
-DOUBT = 0.021  # but not from this mean expected error on, in face sides, lest a wrong one stick
+# A wrong one would stick to a moving face, so not beyond both this mean expected error and this
+# speed, in face sides. A still face is steadier with it.
+DOUBT, STILL_SPEED = 0.021, 0.2
 PATIENCE_SECONDS = 2.0  # a lost face keeps its number this long
 # A lost face drifts on as it moved over the first of these times, for the second.
 DRIFT_SECONDS, COAST_SECONDS = 0.4, 1.0
@@ -220,6 +222,8 @@ def _advanced(track: Track, seen: Sighting, born: Array, unbroken: Array, second
     )
     drift = jnp.where(born, 0, (seen.frame.origin - track.frame.origin) / track.unseen)
     glance_age = jnp.where(seen.reused, track.glance_age + seconds, 0)
+    speed = jnp.linalg.norm(motion.velocity, axis=1).mean()
+    reusable = (error.mean() < DOUBT * seen.frame.size) | (speed < STILL_SPEED * seen.frame.size)
     return Track(
         track.number,
         jnp.zeros(()),
@@ -230,7 +234,7 @@ def _advanced(track: Track, seen: Sighting, born: Array, unbroken: Array, second
         unit(blended(track.look, seen.look, LOOK_SECONDS)),
         blended(track.identity, seen.fit.coefficients[: len(track.identity)], IDENTITY_SECONDS),
         seen.glance,
-        jnp.where(error.mean() < DOUBT * seen.frame.size, glance_age, GLANCE_SECONDS),
+        jnp.where(reusable, glance_age, GLANCE_SECONDS),
     )
 
 
