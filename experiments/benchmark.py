@@ -61,10 +61,7 @@ report.table(["batch", "apply, on the device", "predict, from the host", "from J
 sample, cpu = faces(32), jax.devices("cpu")[0]
 work = jfc.apply.lower(model, *sample).compile().cost_analysis()["flops"] / 32
 square, block = jax.random.normal(jax.random.key(0), (2048, 2048)), np.ones(2**26, np.float32)
-product, copy = (
-    jax.jit(lambda a: jax.numpy.matmul(a, a, precision="highest")),
-    jax.jit(lambda a: -a),
-)
+product = jax.jit(lambda a: jax.numpy.matmul(a, a, precision="highest"))
 placed, crop = jax.device_put(block), CROP_SIDE**2
 floors = [
     ("float32 products", "FLOP", work, 2 * 2048**3 / best_seconds(lambda: product(square))),
@@ -72,7 +69,7 @@ floors = [
         "device memory",
         "bytes",
         sample[0][0].nbytes,
-        2 * block.nbytes / best_seconds(lambda: copy(placed)),
+        block.nbytes / best_seconds(placed.sum),
     ),
 ]
 if jax.default_backend() != "cpu":
