@@ -52,3 +52,13 @@ def test_constant_inputs_and_unlabelled_points_map_to_nothing(rng):
     targets = np.tile(2 * inputs[:, :1, None] + 1, (1, 2, 2))
     maps = streamed(inputs, targets, np.tile([True, False], (300, 1)), np.ones(300))
     np.testing.assert_allclose(maps[..., 0], [[2 / (1 + RIDGE), 0], [0, 0], [1, 0]], atol=0.01)
+
+
+def test_an_input_that_was_nearly_dead_cannot_wreck_an_answer(rng):
+    inputs = np.float32(rng.normal(0, [1, 1e-4, 0], (200, 3)) + [0, 0, 1])
+    targets = np.float32(2 * inputs[:, 0] + rng.normal(0, 1, 200)).reshape(200, 1, 1)
+    moments = no_samples(inputs, (1, 1))
+    moments = add_samples(moments, inputs, targets, np.ones((200, 1), bool), np.ones(200))
+    plain, floored = (np.ravel(solve(moments, RIDGE, least)) for least in (0, 0.1))
+    assert abs(floored[1]) < 0.5 and abs(plain[1]) > 10
+    assert floored[0] == pytest.approx(2, abs=0.2)

@@ -65,19 +65,23 @@ def _ridge(
         return jnp.linalg.lstsq(system, cross * scale[:, None], rcond=1e-9)[0] * scale[:, None]
 
 
-def solve(moments: Moments, ridge: float | Float[np.ndarray, "F"]) -> Float[Array, "F D*T"]:
+def solve(
+    moments: Moments, ridge: float | Float[np.ndarray, "F"], least_spread: float = 0.0
+) -> Float[Array, "F D*T"]:
     """The map from inputs to targets, each point regressed on the samples that label it.
 
     Minimises the weighted mean squared error plus ridge × (coefficient × its input's standard
     deviation)². The constant is not penalised; a point with no label at all maps to zero.
+    A deviation counts as at least `least_spread`, or an input that is nearly dead in these samples
+    would get a huge coefficient, and wreck the answer where it comes alive.
     """
     width, count, _ = moments.cross.shape
     total = moments.gram[-1, -1]
     variance = jnp.diagonal(moments.gram) / total - (moments.gram[-1] / total) ** 2
     # An input that never varies says nothing, and its rounding noise must not be blown up.
-    scale = jnp.where(variance > 1e-9, jax.lax.rsqrt(jnp.maximum(variance, 1e-9)), 0).at[-1].set(
-        1
-    ) / jnp.sqrt(total)
+    scale = jnp.where(
+        variance > 1e-9, jax.lax.rsqrt(jnp.maximum(variance, max(least_spread**2, 1e-9))), 0
+    ).at[-1].set(1) / jnp.sqrt(total)
     penalty = jnp.broadcast_to(jnp.asarray(ridge, jnp.float32), width).at[-1].set(1e-6)
 
     maps = jnp.zeros_like(moments.cross)

@@ -33,6 +33,7 @@ class Solving:
     visibility_starts: int = 8
     ridge: float = 0.1  # pulls toward the maps that the model already has
     visibility_ridge: float = 0.3
+    least_spread: float = 0.0  # see `solve`
     start_noise: float = 0.0  # deforms the starting shapes by this many standard deviations
     seed: int = 0
 
@@ -91,7 +92,9 @@ def solve_stages(model: Model, sampler: Sampler, settings: Solving) -> Model:
             stage = model.stages[number]
             block = functools.partial(_block, model, number, rows, sampler, settings, starts, step)
             moments = _moments(block, starts * sampler.face_count, f"stage {number + 1} {name}")
-            stage = stage.replace(**{name: getattr(stage, name) + solve(moments, ridge)})
+            stage = stage.replace(
+                **{name: getattr(stage, name) + solve(moments, ridge, settings.least_spread)}
+            )
             model = model.replace(
                 stages=(*model.stages[:number], stage, *model.stages[number + 1 :])
             )

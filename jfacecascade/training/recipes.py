@@ -52,7 +52,9 @@ SIFT_SOLVING = Solving(
     starts=32, visibility_starts=8, ridge=0.3, visibility_ridge=0.7, start_noise=0.3
 )
 GUIDED_AUGMENTATION = Augmentation(occluded_share=0.25, degraded_share=0.15)
-GUIDED_SOLVING = Solving(starts=8, visibility_starts=4, ridge=3.0, visibility_ridge=2.0)
+GUIDED_SOLVING = Solving(
+    starts=8, visibility_starts=4, ridge=3.0, visibility_ridge=2.0, least_spread=0.1
+)
 # A point that some faces lack needs a system of its own, so those systems are kept smaller.
 MOST_POINTS, MOST_POINTS_WITH_GAPS = 200, 110
 LBP_STEPS, SIFT_COMPONENTS = 2000, 88
