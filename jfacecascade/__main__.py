@@ -1,5 +1,5 @@
 import sys
 
-from jfacecascade.cli import main
+from jfacecascade.cli.main import main
 
 sys.exit(main())

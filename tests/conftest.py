@@ -12,11 +12,14 @@ import pytest
 from PIL import Image
 
 import jfacecascade as jfc
-from jfacecascade import cli
-from jfacecascade.workflows import demo
+from jfacecascade.cli import main as cli
+from jfacecascade.inference import demo
 
 DATA = Path(os.environ.get("JFC_DATA", Path(__file__).parents[2] / "shared/data"))
 BOX = np.array([170, 105, 185, 235], np.float32)  # the face in the portrait
+DISTORTION = [-0.25, 0.08, 0.002, -0.003, 0.01, 0.02, -0.01, 0.005, 0.001, -0.002, 0.002, 0.001]
+CAMERA = jfc.make_camera((1000, 980), (630, 350), DISTORTION)
+SIDE = np.sqrt(BOX[2] * BOX[3])
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the data sets are absent")
 
 
@@ -83,7 +86,7 @@ def lines(path):
 @pytest.fixture
 def command(monkeypatch, tmp_path, capsys):
     """Runs the command line in this process, without its caches, which are global."""
-    monkeypatch.setattr(cli, "_start_jax", lambda options: None)
+    monkeypatch.setattr(cli, "start_jax", lambda options: None)
     monkeypatch.chdir(tmp_path)
     return lambda *arguments: (cli.main(list(map(str, arguments))), *capsys.readouterr())
 
@@ -117,3 +120,21 @@ def warped_portraits(folder, portrait, points, count):
             np.column_stack([points @ matrix[:, :2].T + matrix[:, 2], np.full(len(points), 2)])
         )
     return write_coco(folder / "labels.json", files, boxes, keypoints)
+
+
+def write_calibration(path, size=(512, 600), **more):
+    storage = cv2.FileStorage(str(path), cv2.FILE_STORAGE_WRITE)
+    fields = {
+        "image_width": size[0],
+        "image_height": size[1],
+        "camera_matrix": np.array([[900.0, 0, 250], [0, 910, 290], [0, 0, 1]]),
+        "distortion_coefficients": np.array([DISTORTION[:5]]),
+    }
+    for name, value in (fields | more).items():
+        storage.write(name, value)
+    storage.release()
+    return path
+
+
+def distance(first, second):
+    return np.linalg.norm(first - second, axis=-1).mean() / SIDE

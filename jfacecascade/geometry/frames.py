@@ -1,7 +1,6 @@
 """Face units: a similarity frame in which a face is about one unit wide."""
 
 import math
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -58,17 +57,3 @@ def roll_of(frame: Frame) -> Float[Array, "3 3"]:
     """The turn about the line of sight from the image's axes to the frame's."""
     cos, sin = frame.axis / frame.size
     return jnp.array([[cos, -sin, 0.0], [sin, cos, 0.0], [0.0, 0.0, 1.0]])
-
-
-def overlap(first: Float[Any, "*batch 4"], second: Float[Any, "*batch 4"]) -> Float[Any, "*batch"]:
-    """The area that boxes share, for NumPy and JAX arrays alike."""
-    starts = first[..., :2].clip(min=second[..., :2])
-    ends = (first[..., :2] + first[..., 2:]).clip(max=second[..., :2] + second[..., 2:])
-    sides = (ends - starts).clip(min=0)
-    return sides[..., 0] * sides[..., 1]
-
-
-def iou(first: Float[Any, "*batch 4"], second: Float[Any, "*batch 4"]) -> Float[Any, "*batch"]:
-    """The area that boxes share, over the area that they cover together."""
-    shared = overlap(first, second)
-    return shared / (first[..., 2] * first[..., 3] + second[..., 2] * second[..., 3] - shared)

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
-from jfacecascade.files.labels import NO_POSITION, VISIBLE
 from jfacecascade.geometry.frames import rotation_2d
+from jfacecascade.io.labels.table import NO_POSITION, VISIBLE
 from jfacecascade.training.occluders import Occluders, filling, occlude, paste
 
 SAMPLE_SIDE = 160

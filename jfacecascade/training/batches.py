@@ -9,10 +9,11 @@ import cv2
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
-from jfacecascade.files.images import read_image
-from jfacecascade.files.labels import NO_POSITION, VISIBLE, Labels
-from jfacecascade.geometry.crops import Crop
+from jfacecascade.image.crops import Crop
+from jfacecascade.io.images import read_image
+from jfacecascade.io.labels.table import NO_POSITION, VISIBLE, Labels
 from jfacecascade.pytree import Struct
+from jfacecascade.runtime.threads import map_in_order
 from jfacecascade.training.augment import (
     BOX_PER_EXTENT,
     SAMPLE_SIDE,
@@ -21,7 +22,6 @@ from jfacecascade.training.augment import (
     augment_face,
     extent,
 )
-from jfacecascade.workflows.parallel import map_in_order
 
 STORED_EXTENT = 130  # pixels; faces are kept no larger, so that one bilinear warp does not alias
 

@@ -14,9 +14,9 @@ from jaxtyping import Array, Float
 from tqdm import tqdm
 
 from jfacecascade.errors import InputError
-from jfacecascade.files.checkpoints import load, save
-from jfacecascade.training.feeding import batches_ahead
-from jfacecascade.workflows.sharding import mesh_of, own_share
+from jfacecascade.io.checkpoints.store import load, save
+from jfacecascade.runtime.devices import mesh_of, own_share
+from jfacecascade.runtime.processes import batches_ahead
 
 Weights = TypeVar("Weights")
 PART = 8  # samples made from one seed

@@ -12,10 +12,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, UInt8
 
-from jfacecascade.geometry.frames import iou, rotation_2d
-from jfacecascade.methods.detector import (
+from jfacecascade.detector.network import (
     LARGEST_FACE,
-    SAME_PLACE,
     SMALLEST_FACE,
     STRIDE,
     TYPICAL_FACE,
@@ -26,11 +24,14 @@ from jfacecascade.methods.detector import (
     look_closely,
     score_cells,
 )
+from jfacecascade.detector.search import SAME_PLACE
+from jfacecascade.evaluation.metrics import box_iou
+from jfacecascade.geometry.boxes import iou
+from jfacecascade.geometry.frames import rotation_2d
+from jfacecascade.inference.detect import detect_one
 from jfacecascade.training.augment import relight
 from jfacecascade.training.descent import Schedule, descend, optimiser_for
 from jfacecascade.training.occluders import Occluders, occlude, pick
-from jfacecascade.workflows.detection import detect_one
-from jfacecascade.workflows.metrics import box_iou
 
 WINDOW = 80
 MOST_FACES = 12  # per window

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from jfacecascade.geometry.layouts import IBUG68, Layout
 from jfacecascade.geometry.rotations import rotation_from_pose
-from jfacecascade.parts.shape_model import ShapeModel
+from jfacecascade.head.shape_model import ShapeModel
 
 EXPRESSIONS = (
     "jawOpen",

@@ -12,14 +12,14 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float
 
+from jfacecascade.cascade.stages import Model, Stage, init_state, run_stage, zero_maps
+from jfacecascade.descriptors.learned import GRID, init_learned_descriptor
+from jfacecascade.evaluation.evaluate import Evaluation
 from jfacecascade.geometry.layouts import Layout
-from jfacecascade.methods.cascade import Model, Stage, init_state, run_stage, zero_maps
-from jfacecascade.parts.learned import GRID, init_learned_descriptor
-from jfacecascade.parts.shape_model import ShapeModel
+from jfacecascade.head.shape_model import ShapeModel
 from jfacecascade.pytree import Struct
 from jfacecascade.training.batches import Batch, Sampler
 from jfacecascade.training.descent import Schedule, descend, optimiser_for
-from jfacecascade.workflows.evaluation import Evaluation
 
 UPRIGHT_VIEW = (120, 82.0)
 STAGE_PATCHES = (((1, 8), (2, 8)), ((0, 8), (1, 8)), ((0, 10), (1, 8)))

@@ -11,17 +11,17 @@ import numpy as np
 from jaxtyping import Array, Float
 from tqdm import tqdm
 
+from jfacecascade.cascade import stages as cascade
+from jfacecascade.cascade.stages import UPDATE_UNIT, Model, Stage, zero_maps
+from jfacecascade.descriptors.features import Descriptor, Features, State
+from jfacecascade.descriptors.sift import SIFT_LENGTH, SiftDescriptor
 from jfacecascade.geometry.layouts import Layout
-from jfacecascade.methods import cascade
-from jfacecascade.methods.cascade import UPDATE_UNIT, Model, Stage, zero_maps
-from jfacecascade.parts.features import Descriptor, Features, State
-from jfacecascade.parts.regression import Moments, add_samples, no_samples, solve
-from jfacecascade.parts.shape_fit import Y_UP, fit_pose_shape, frontal_fit, project
-from jfacecascade.parts.shape_model import ShapeModel
-from jfacecascade.parts.sift import SIFT_LENGTH, SiftDescriptor
+from jfacecascade.head.shape_model import ShapeModel
+from jfacecascade.head.weak_perspective import Y_UP, fit_pose_shape, frontal_fit, project
+from jfacecascade.runtime.devices import gathered, over_devices, own_share
+from jfacecascade.runtime.threads import map_in_order
 from jfacecascade.training.batches import Batch, Sampler
-from jfacecascade.workflows.parallel import map_in_order
-from jfacecascade.workflows.sharding import gathered, over_devices, own_share
+from jfacecascade.training.regression import Moments, add_samples, no_samples, solve
 
 CHUNK, BLOCK = 32, 1024  # samples per compiled call, and per addition to the moments
 SIFT_CELLS = (0.075, 0.05, 0.04, 0.033)  # per stage, in face units

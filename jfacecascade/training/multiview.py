@@ -10,14 +10,15 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float
 
+from jfacecascade.descriptors import lbp
+from jfacecascade.descriptors.features import head_frame
 from jfacecascade.geometry.frames import Frame, frame_from_box, turn
 from jfacecascade.geometry.layouts import Layout
-from jfacecascade.methods.multiview import RESOLUTION, SIDES, VIEW_SIDE, MultiView
-from jfacecascade.parts import lbp, part_model
-from jfacecascade.parts.features import head_frame
-from jfacecascade.parts.part_model import PartModel
-from jfacecascade.parts.shape_fit import fit_pose_shape, project
-from jfacecascade.parts.shape_model import ShapeModel
+from jfacecascade.head.shape_model import ShapeModel
+from jfacecascade.head.weak_perspective import fit_pose_shape, project
+from jfacecascade.multiview import part_model
+from jfacecascade.multiview.fit import RESOLUTION, SIDES, VIEW_SIDE, MultiView
+from jfacecascade.multiview.part_model import PartModel
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Batch, Sampler
 from jfacecascade.training.descent import Schedule, descend

@@ -8,8 +8,8 @@ from jaxtyping import Array, Float
 
 from jfacecascade.geometry.layouts import Layout
 from jfacecascade.geometry.rotations import geodesic_degrees, pose_from_rotation, rotation_from_pose
-from jfacecascade.parts.shape_fit import fit_pose_shape, project
-from jfacecascade.parts.shape_model import ShapeModel
+from jfacecascade.head.shape_model import ShapeModel
+from jfacecascade.head.weak_perspective import fit_pose_shape, project
 from jfacecascade.training.descent import Schedule, descend
 
 Changes = dict[str, Array]

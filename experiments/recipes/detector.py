@@ -1,0 +1,85 @@
+"""Recipe for `detector`. Run label_scenes.py first. Run it again after a kill, and it continues."""
+
+import dataclasses
+import json
+
+import numpy as np
+
+import jfacecascade as jfc
+from jfacecascade.detector.network import init_detector
+from jfacecascade.evaluation.metrics import box_iou
+from jfacecascade.runtime.threads import map_in_order
+from jfacecascade.training.descent import Schedule
+from jfacecascade.training.detector import make_scene, mistakes, train_detector
+
+from support import scenes, sets
+
+# Steps and learning rate.
+ROUNDS = (
+    (3_000, 4e-3),
+    (30_000, 4e-3),
+    (30_000, 2.5e-3),
+    (10_000, 1.2e-3),
+    (54_000, 1.6e-3),
+    (66_000, 1e-3),
+)
+
+
+def scene_of(path, rows, known_face=None):
+    """A labelled face counts even where YuNet is unsure of it, as it is of covered ones."""
+    sure = rows[:, 4] >= scenes.CONFIDENT
+    if known_face is not None:
+        match = box_iou(known_face[None], rows[:, :4])[0]
+        sure[match.argmax()] |= match.max() > 0.3
+    return path.name, make_scene(jfc.read_image(path, grey=True), rows[:, :4], sure)
+
+
+def read(entries):
+    return dict(map_in_order(lambda entry: scene_of(*entry), entries))
+
+
+def from_labels(name):
+    faces = sets.split(name)[0]
+    pairs = zip(faces.paths, faces.boxes, strict=True)
+    if name in scenes.FOLDERS:
+        rows = scenes.labelled(name)
+        return read((path, rows[path], box) for path, box in pairs if len(rows[path]))
+    return read((path, np.append(box, 1)[None]) for path, box in pairs)
+
+
+def mine_lures(detector, path):
+    named = sources[0][0] | sources[1][0]
+    found = map_in_order(lambda scene: mistakes(detector, scene).tolist(), named.values())
+    path.write_text(json.dumps(dict(zip(named, found, strict=True))))
+
+
+sources = [
+    (read(scenes.wider("train").items()), 0.30, 0.30),
+    (from_labels("cofw"), 0.11, 0.03),
+    (from_labels("300w"), 0.08, 0.01),
+    (from_labels("merl-rav"), 0.12, 0.0),
+    (from_labels("300w-lp"), 0.05, 0.0),
+]
+occluders = sets.occluders(sets.split("cofw")[0])
+detector = init_detector(np.random.default_rng(0))
+for seed, (steps, rate) in enumerate(ROUNDS):
+    lures = scenes.lures(seed) if seed else {}
+    lured = [
+        ([dataclasses.replace(s, lures=lures.get(name, ())) for name, s in own.items()], *shares)
+        for own, *shares in sources
+    ]
+    schedule = Schedule(
+        steps,
+        64,
+        rate,
+        0.02,
+        decay_share=0.8,
+        chunk_size=64,
+        save_every=3000,
+        seed=seed,
+        workers=sets.WORKERS,
+    )
+    detector = train_detector(detector, lured, occluders, schedule, sets.RUNS / f"detector-{seed}")
+    if seed + 1 < len(ROUNDS) and not (path := scenes.lure_file(seed + 1)).exists():
+        mine_lures(detector, path)
+jfc.save(detector, sets.CHECKPOINTS / "detector")

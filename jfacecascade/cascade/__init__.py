@@ -1,0 +1,1 @@
+"""The joint cascade of Wu, Gou and Ji 2017."""

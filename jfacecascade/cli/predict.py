@@ -1,0 +1,76 @@
+"""`jfacecascade predict`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import jfacecascade as jfc
+from jfacecascade.cli.arguments import (
+    add_camera,
+    add_checkpoint,
+    add_hosts,
+)
+from jfacecascade.cli.printing import (
+    DONE,
+    SOME_FAILED,
+    counted,
+    summary_of,
+    tell,
+)
+from jfacecascade.errors import InputError
+
+SUMMARY = "find the faces in images, folders or a COCO file"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_checkpoint(parser)
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help=".jsonl, .csv, or .json for COCO results; else a summary is printed",
+    )
+    parser.add_argument(
+        "--draw", type=Path, metavar="DIR", help="write each image with its faces drawn"
+    )
+    parser.add_argument(
+        "--resume", action="store_true", help="continue an interrupted run with the same --out"
+    )
+    parser.add_argument("--batch-size", type=int, metavar="N", help="faces per compiled call")
+    add_camera(parser)
+    add_hosts(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from jfacecascade.inference.predict import Predictor
+    from jfacecascade.inference.predict_files import predict_files
+
+    if options.resume and not options.out:
+        raise InputError("--resume needs the --out of the interrupted run")
+    predictor = Predictor(jfc.load(options.checkpoint), options.batch_size)
+    images = faces = failures = 0
+    for outcome in predict_files(
+        predictor,
+        options.inputs,
+        options.out,
+        options.draw,
+        options.resume,
+        options.camera,
+        options.cube,
+    ):
+        if isinstance(outcome, InputError):
+            tell(f"error: {outcome}")
+            failures += 1
+            continue
+        photo, found = outcome
+        images, faces = images + 1, faces + len(found)
+        if not options.out:
+            tell(summary_of(str(photo.path), found, photo.first_face), sys.stdout)
+        elif not len(found):
+            tell(f"{photo.path}: no face")
+    tell(
+        f"{counted(faces, 'face')} in {counted(images, 'image')}"
+        + (f"; {counted(failures, 'error')}" if failures else "")
+    )
+    return SOME_FAILED if failures else DONE

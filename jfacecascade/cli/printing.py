@@ -1,0 +1,65 @@
+"""What the commands print."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from jfacecascade.errors import InputError
+
+DONE, SOME_FAILED, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
+FIGURES = {
+    "faces": "faces: {:.0f}",
+    "faces_with_nme": "of those, with the points that an NME needs: {:.0f}",
+    "nme": "NME: {:.2f}%",
+    "failure_rate": "failures (NME over 10%): {:.1%}",
+    "auc": "AUC up to 10%: {:.3f}",
+    "occlusion_recall": "occlusion recall at 80% precision: {:.1%}",
+    "calibration_error": "visibility calibration error: {:.3f}",
+    "pose_error": "pose error: {:.2f} degrees",
+    "pitch_error": "pitch error: {:.2f} degrees",
+    "yaw_error": "yaw error: {:.2f} degrees",
+    "roll_error": "roll error: {:.2f} degrees",
+    "yaw_within_7.5": "yaw within 7.5 degrees: {:.1%}",
+}
+
+
+def print_figures(evaluation: Any) -> None:
+    figures = evaluation.figures
+    for name, line in FIGURES.items():
+        if name in figures:
+            unit = " of the eye distance" if evaluation.normaliser == "eyes" else " of the box side"
+            print(line.format(figures[name]) + (unit if name == "nme" else ""))
+
+
+def summary_of(name: str, faces: Any, first_face: int = 0) -> str:
+    from jfacecascade.faces import VISIBLE_FROM
+
+    lines = [f"{name}: {counted(len(faces), 'face') if len(faces) else 'no face'}"]
+    for row, face in enumerate(faces):
+        line = "  face {}: box {:.0f} {:.0f} {:.0f} {:.0f}, ".format(first_face + row, *face.box)
+        line += "pitch {:+.0f} yaw {:+.0f} roll {:+.0f}, ".format(*face.pose)
+        line += f"{(face.visibility < VISIBLE_FROM).sum()} of {len(face.visibility)} points hidden"
+        lines.append(line if face.score is None else f"{line}, score {face.score:.2f}")
+    return "\n".join(lines)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def tell(message: str, stream: Any = None) -> None:
+    from tqdm import tqdm
+
+    stream = stream or sys.stderr
+    tqdm.write(
+        message.encode(stream.encoding or "utf-8", "backslashreplace").decode(
+            stream.encoding or "utf-8"
+        ),
+        stream,
+    )
+
+
+def status_of(problems: Sequence[InputError]) -> int:
+    for problem in problems:
+        tell(f"error: {problem}")
+    return SOME_FAILED if problems else DONE

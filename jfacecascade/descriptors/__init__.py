@@ -1,0 +1,1 @@
+"""What the methods see of an image."""

@@ -1,0 +1,152 @@
+"""The learned descriptor: patches become tokens, which a small mixer network refines together."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from jfacecascade.descriptors.features import Descriptor, Features, State, upright_frame
+from jfacecascade.head.weak_perspective import project
+from jfacecascade.image.crops import Crop
+from jfacecascade.image.pixels import halve
+from jfacecascade.image.sampling import sample_patches, sample_view
+from jfacecascade.pytree import Struct, static
+
+GRID = 8  # a whole-face descriptor takes GRID × GRID patches
+HINTS = 5  # per token: its place (2), its visibility, and its distance from the 3D fit (2)
+
+
+class Block(Struct):
+    """Mixes the tokens with each other, then each token's channels."""
+
+    mix: Float[Array, "T T"]
+    widen: Float[Array, "C H"]
+    bias: Float[Array, "T H"]
+    narrow: Float[Array, "H/2 C"]
+
+    def __call__(self, tokens: Float[Array, "T C"]) -> Float[Array, "T C"]:
+        tokens = tokens + _dot(self.mix, tokens)
+        normalised = tokens * lax.rsqrt(jnp.mean(tokens**2, -1, keepdims=True) + 1e-3)
+        gate, value = jnp.split(_dot(normalised, self.widen) + self.bias, 2, -1)
+        return tokens + _dot(jax.nn.relu(gate) * value, self.narrow)
+
+
+class LearnedDescriptor(Descriptor):
+    """Describes each landmark from patches at two scales, or the whole face from a grid of patches."""
+
+    embed: tuple[Float[Array, "_ H"], ...]  # one matrix per patch scale
+    embed_hints: Float[Array, "_ H"]
+    embed_bias: Float[Array, "T H"]
+    embed_gain: Float[Array, "T H"]
+    narrow: Float[Array, "H C"]
+    blocks: tuple[Block, ...]
+    specialise: Float[Array, "T C K"]  # each token's own last layer
+    gather: Float[Array, "_ G"]
+    gather_bias: Float[Array, "G"]
+    patches: tuple[tuple[int, int], ...] = static()  # halvings of the view, and the patch's side
+    view: tuple[int, float] = static()  # its side, and its pixels per face unit
+    on_grid: bool = static(default=False)
+    # Whether to take a new frame and view, or to keep the last stage's.
+    turn_upright: bool = static(default=False)
+    feedback: bool = static(default=True)  # whether the fit and the visibility are inputs
+
+    @property
+    def whole_face(self) -> bool:
+        return self.on_grid
+
+    def __call__(self, crop: Crop, state: State) -> Features:
+        frame = upright_frame(state) if self.turn_upright else state.frame
+        side, resolution = self.view
+        if self.on_grid:
+            ticks = np.linspace(-0.55, 0.55, GRID)
+            places = jnp.asarray(np.stack(np.meshgrid(ticks, ticks), -1).reshape(-1, 2), float)
+            hints = jnp.zeros((len(places), HINTS))
+        else:
+            places = frame.from_pixels(state.landmarks)
+            misfit = frame.vectors_from_pixels(project(state.fit) - state.landmarks)
+            fed_back = jnp.concatenate([1 - state.visibility[:, None], jnp.tanh(20 * misfit)], 1)
+            hints = jnp.concatenate([3 * places, fed_back * self.feedback], 1)
+
+        fresh = self.on_grid or self.turn_upright
+        pyramid = [sample_view(crop, frame, side, resolution)] if fresh else list(state.views)
+        while len(pyramid) <= max(level for level, _ in self.patches):
+            pyramid.append(halve(pyramid[-1]))
+        hidden, lighting = self.embed_bias, []
+        for (level, size), embed in zip(self.patches, self.embed, strict=True):
+            patches = sample_patches(pyramid[level], places * (resolution / 2**level), size)
+            patches = patches.reshape(len(places), -1)
+            mean = patches.mean(1, keepdims=True)
+            variance = jnp.mean((patches - mean) ** 2, 1, keepdims=True) + 16.0
+            hidden = hidden + _dot((patches - mean) * lax.rsqrt(variance), embed)
+            lighting += [jnp.log(mean + 8) * 2, jnp.log(variance) / 2]
+        # Brightness and contrast relative to the rest of the face tell hair and glasses from skin.
+        light = jnp.concatenate(lighting, 1)
+        hidden = hidden + _dot(jnp.concatenate([hints, light - light.mean(0)], 1), self.embed_hints)
+
+        tokens = _dot(jax.nn.relu(hidden) * (1 + 3 * self.embed_gain), self.narrow)
+        if state.memory is not None:
+            tokens = tokens + 0.7 * state.memory
+        for block in self.blocks:
+            tokens = block(tokens)
+        local = jnp.einsum("tc,tck->tk", tokens, self.specialise, precision="highest")
+        summary = jnp.concatenate([local.ravel(), state.context])
+        context = jax.nn.silu(_dot(summary, self.gather) + self.gather_bias)
+        return Features(
+            jnp.zeros((len(state.landmarks), 0)) if self.on_grid else local,
+            context,
+            frame,
+            tuple(pyramid),
+            None if self.on_grid else tokens,
+        )
+
+
+def _dot(left: Array, right: Array) -> Array:
+    # Accelerators' default precision would make results depend on the backend.
+    return jnp.matmul(left, right, precision="highest")
+
+
+def init_learned_descriptor(
+    rng: np.random.Generator,
+    tokens: int,
+    context_in: int,
+    patches: tuple[tuple[int, int], ...],
+    *,
+    hidden: int = 96,
+    channels: int = 48,
+    blocks: int = 1,
+    local: int = 8,
+    context: int = 128,
+    **options: Any,
+) -> LearnedDescriptor:
+    """Random weights. `options` are the descriptor's other static fields."""
+
+    def normal(rows: int, columns: int, gain: float = 1.0) -> Array:
+        return jnp.asarray(rng.normal(0, gain / np.sqrt(rows), (rows, columns)), jnp.float32)
+
+    def zeros(*shape: int) -> Array:
+        return jnp.zeros(shape, jnp.float32)
+
+    return LearnedDescriptor(
+        tuple(normal(size**2, hidden, 0.7) for _, size in patches),
+        normal(HINTS + 2 * len(patches), hidden, 0.5),
+        zeros(tokens, hidden),
+        zeros(tokens, hidden),
+        normal(hidden, channels),
+        tuple(
+            Block(
+                zeros(tokens, tokens),
+                normal(channels, hidden),
+                zeros(tokens, hidden),
+                normal(hidden // 2, channels, 0.5),
+            )
+            for _ in range(blocks)
+        ),
+        jnp.tile(normal(channels, local), (tokens, 1, 1)),
+        normal(tokens * local + context_in, context),
+        zeros(context),
+        patches,
+        **options,
+    )

@@ -1,0 +1,107 @@
+"""A model's answers for labelled faces, over all processes."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from jfacecascade.errors import InputError
+from jfacecascade.evaluation.metrics import box_iou
+from jfacecascade.faces import AnyModel, Faces
+from jfacecascade.inference.detect import detect_one, shipped_detector
+from jfacecascade.inference.image_files import image_files_of
+from jfacecascade.inference.image_stream import predict_stream
+from jfacecascade.inference.predict import Predictor, join
+from jfacecascade.io.images import read_image
+from jfacecascade.io.labels.table import Labels, image_numbers
+from jfacecascade.runtime.devices import gathered, own_share
+from jfacecascade.runtime.threads import map_in_order
+
+LIKELY_FACE = 0.4  # labels say that a face is there, so a weak detection will do
+LEAST_OVERLAP = 0.3
+
+
+def with_boxes(labels: Labels) -> Labels:
+    """Give each face without a box the detector's box on its points, or else the box around them.
+
+    A face with no points gets the detection that is largest and nearest to the image's middle.
+    """
+    rows_of: dict = {}
+    for row in np.flatnonzero(np.isnan(labels.boxes).all(1)):
+        rows_of.setdefault(labels.paths[row], []).append(row)
+
+    def find(rows: list[int]) -> np.ndarray:
+        low, high = (
+            pick.reduce(labels.points[rows], 1, initial=np.nan) for pick in (np.fmin, np.fmax)
+        )
+        boxes = np.hstack([low, high - low])
+        try:
+            image = read_image(labels.paths[rows[0]], grey=True)
+        except InputError:
+            return np.ones_like(boxes)  # it is reported when the faces are cut out
+        found, _ = detect_one(shipped_detector(), image, LIKELY_FACE)
+        if not len(found):
+            return boxes
+        off_centre = np.linalg.norm(
+            found[:, :2] + found[:, 2:] / 2 - np.array(image.shape[::-1]) / 2, axis=1
+        )
+        main = found[np.argmax(found[:, 2] - off_centre)]
+        # A few points, such as eyes and mouth alone, span only a part of the box.
+        grown = np.hstack([low - 0.5 * (high - low), 2 * (high - low)])
+        overlaps = np.nan_to_num(np.fmax(box_iou(boxes, found), box_iou(grown, found)))
+        matched = np.where(
+            overlaps.max(1, keepdims=True) > LEAST_OVERLAP, found[overlaps.argmax(1)], boxes
+        )
+        return np.where(np.isnan(matched), main, matched)
+
+    boxes = labels.boxes.copy()
+    found = tqdm(
+        map_in_order(find, rows_of.values()),
+        "detecting",
+        len(rows_of),
+        leave=False,
+        disable=None if rows_of else True,
+    )
+    for own, rows in zip(found, rows_of.values(), strict=True):
+        boxes[rows] = own
+    return labels.replace(boxes=boxes)
+
+
+def predict_for_labels(
+    model: AnyModel,
+    labels: Labels,
+    batch_size: int | None = None,
+    devices: Sequence[jax.Device] | None = None,
+) -> tuple[Labels, Faces]:
+    """The labels whose image and box can be used, with the rest among their `problems`, and the answers.
+
+    Under `jax.distributed` each process works on its share, and all get the whole result.
+    """
+    predictor, share = (
+        Predictor(model, batch_size, devices),
+        np.array(own_share(range(len(labels))), int),
+    )
+    photos, problems = image_files_of(with_boxes(labels[share]))
+    parts, rows = [], list[int]()
+    stream = predict_stream(predictor, photos)
+    for photo, faces in tqdm(stream, "predicting", len(photos), leave=False, disable=None):
+        if isinstance(faces, InputError):
+            problems.append(faces)
+        else:
+            parts.append(faces)
+            rows += photo.rows
+    own = (
+        share[rows],
+        join(parts or [predictor.analyse([], [])]),
+        np.array(list(map(str, problems)), str),
+    )
+    kept, found, messages = zip(*gathered(own), strict=True)
+    problems = [*labels.problems, *map(InputError, np.concatenate(messages).tolist())]
+    labels, faces = labels[np.concatenate(kept)], join(found)
+    if not len(labels):
+        raise InputError(f"{labels.source}: none of its faces could be used; {problems[0]}")
+    image_index = image_numbers(labels.paths)
+    return labels.replace(boxes=faces.box, problems=tuple(problems)), faces.replace(
+        image_index=image_index
+    )

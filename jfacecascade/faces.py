@@ -1,0 +1,189 @@
+"""Results for many faces, and `apply`, which computes them on the device."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
+
+from jfacecascade._xla import map_rows
+from jfacecascade.cascade.stages import Model, run_stages
+from jfacecascade.descriptors.features import State
+from jfacecascade.detector.network import Detector
+from jfacecascade.detector.search import find_candidates
+from jfacecascade.detector.suppression import CANDIDATE, are_faces
+from jfacecascade.estimator import Assessment, Image
+from jfacecascade.geometry.cameras import Camera, assumed_camera
+from jfacecascade.geometry.frames import Frame
+from jfacecascade.head.perspective import fit_perspective
+from jfacecascade.head.shape_model import GRAZING, ShapeModel, facing
+from jfacecascade.image.crops import crop_face
+from jfacecascade.image.pixels import to_grey
+from jfacecascade.multiview.fit import MultiView, run_multiview
+from jfacecascade.pytree import Struct, static
+
+AnyModel = Model | MultiView
+VISIBLE_FROM = 0.5  # where a yes or no is needed
+
+
+class Faces(Struct):
+    """Everything found about F faces. A field that the checkpoint lacks is None."""
+
+    image_index: Int[Array, "F"]
+    valid: Bool[Array, "F"]  # false for an unusable box or an empty slot; ignore such rows
+    box: Float[Array, "F 4"]  # x, y, width, height
+    score: Float[Array, "F"] | None  # the probability that this is a face, and well fitted
+    landmarks: Float[Array, "F D 2"]
+    visibility: Float[Array, "F D"]  # a probability; 0 outside the image
+    self_occluded: Bool[Array, "F D"]  # visibility is under 0.5, and the head itself is the cause
+    error: Float[Array, "F D"] | None  # the expected distance from the true point, in pixels
+    pose: Float[Array, "F 3"]  # pitch, yaw, roll in degrees
+    rotation: Float[Array, "F 3 3"]
+    scale: Float[Array, "F"]  # pixels per millimetre
+    offset: Float[Array, "F 2"]
+    landmarks_3d: Float[Array, "F D 3"]  # in the head's own frame, in millimetres
+    identity: Float[Array, "F I"]  # in standard deviations
+    expression: Float[Array, "F E"] | None  # from 0 to 1, in the order of `expression_names`
+    camera_rotation: Float[Array, "F 3 3"]  # from the head's own frame to the camera's
+    camera_translation: Float[Array, "F 3"]  # in millimetres
+    camera: Camera
+    track: Int[Array, "F"] | None = None  # the face's number in a video
+    expression_names: tuple[str, ...] = static(default=())
+
+    @property
+    def camera_landmarks(self) -> Float[Array, "F D 3"]:
+        """The 3D landmarks in the camera's frame."""
+        turned = self.camera_rotation[..., None, :, :] * self.landmarks_3d[..., None, :]
+        return turned.sum(-1) + self.camera_translation[..., None, :]
+
+    def __len__(self) -> int:
+        return len(self.valid)
+
+    def __iter__(self) -> Iterator["Faces"]:
+        # JAX clamps an index, so Python's own iteration would never end.
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, faces: Any) -> "Faces":
+        """Some of the faces, chosen by an index, slice or mask."""
+        return jax.tree.map(lambda field: field[faces], self)
+
+
+def observe(
+    model: AnyModel,
+    image: Image,
+    box: Float[Array, "4"],
+    camera: Camera | None,
+    frame: Frame | None = None,
+) -> tuple[State, Assessment | None]:
+    """Any checkpoint's answer for a box. A cascade starts in `frame` if there is one."""
+    if isinstance(model, MultiView):
+        return run_multiview(model, image, box, camera), None
+    states, assessment = run_stages(model, image, box, frame)
+    return states[-1], assessment
+
+
+def face_from(
+    shape_model: ShapeModel,
+    state: State,
+    assessment: Assessment | None,
+    camera: Camera | None,
+    image_size: Float[Array, "2"],
+    hold: Bool[Array, "K"] | bool = False,
+) -> Faces:
+    """One face's row of `Faces`, with its perspective fit, which leaves the `hold` coefficients."""
+    fit, landmarks = state.fit, state.landmarks
+    rounds, camera = (0, assumed_camera(image_size)) if camera is None else (1, camera)
+    # An assumed field of view says nothing about the shape, so then only the pose is fitted again.
+    hold = jnp.broadcast_to(~camera.known | hold, fit.coefficients.shape)
+    head = fit_perspective(shape_model, camera, landmarks, state.visibility, fit, rounds, hold)
+    inside = ((landmarks >= -0.5) & (landmarks <= image_size - 0.5)).all(-1)
+    by_head = (
+        assessment.self_occlusion > 0 if assessment else facing(shape_model, fit.rotation) < GRAZING
+    )
+    identity, expression = jnp.split(head.coefficients, [shape_model.identity_count])
+    return Faces(
+        image_index=jnp.zeros((), jnp.int32),
+        valid=jnp.isfinite(landmarks).all(),
+        box=state.box,
+        score=jax.nn.sigmoid(assessment.score) if assessment else None,
+        landmarks=landmarks,
+        visibility=state.visibility * inside,
+        self_occluded=by_head & (state.visibility < VISIBLE_FROM),
+        error=jnp.exp(assessment.log_error) if assessment else None,
+        pose=fit.pose,
+        rotation=fit.rotation,
+        scale=fit.scale,
+        offset=fit.offset,
+        landmarks_3d=head.landmarks_3d,
+        identity=identity,
+        expression=expression if shape_model.expression_names else None,
+        camera_rotation=head.rotation,
+        camera_translation=head.translation,
+        camera=jax.tree.map(jnp.asarray, camera),
+        expression_names=shape_model.expression_names,
+    )
+
+
+def analyse_face(
+    model: AnyModel, image: Image, box: Float[Array, "4"], camera: Camera | None = None
+) -> Faces:
+    """One face's row of `Faces`."""
+    valid = jnp.isfinite(box).all() & (box[2:] > 0).all()
+    usable = jnp.where(valid, box, 1.0)
+    crop = crop_face(image, usable)
+    state, assessment = observe(model, crop, usable, camera)
+    face = face_from(model.shape_model, state, assessment, camera, crop.image_size)
+    score = None if face.score is None else face.score * valid
+    return face.replace(valid=face.valid & valid, box=box, score=score)
+
+
+@jax.jit
+def apply(
+    model: AnyModel,
+    images: Real[ArrayLike, "N H W *rgb"],
+    boxes: Float[ArrayLike, "N 4"],
+    camera: Camera | None = None,
+) -> Faces:
+    """The face in one box of each image, computed on the device with no wait for the host.
+
+    Images are uint8 or float 0-255, all from one `camera`. The result keeps their sharding. An
+    empty or NaN box gives `valid` false and does not affect the other faces.
+    """
+    images, boxes = jnp.asarray(images), jnp.asarray(boxes, float)
+    chex.assert_shape(boxes, (None, 4))
+    chex.assert_shape(
+        images, (len(boxes), None, None) if images.ndim == 3 else (len(boxes), None, None, 3)
+    )
+
+    def one_image(shared: Any, index: Array, image: Array, box: Array) -> Faces:
+        model, camera = shared
+        return analyse_face(model, image, box, camera).replace(image_index=index)
+
+    return map_rows(one_image, (model, camera), images, boxes)
+
+
+@functools.partial(jax.jit, static_argnames="max_faces")
+def detect_and_apply(
+    detector: Detector,
+    model: AnyModel,
+    frames: Real[ArrayLike, "N H W *rgb"],
+    max_faces: int = 4,
+    camera: Camera | None = None,
+) -> Faces:
+    """N × `max_faces` rows, frame after frame; `valid` marks those that hold a face. Stays on the device."""
+
+    def one_frame(shared: Any, index: Array, frame: Array) -> Faces:
+        detector, model, camera = shared
+        grey = to_grey(frame)
+        found = find_candidates(detector, grey, max_faces, CANDIDATE)
+        faces = jax.vmap(analyse_face, (None, None, 0, None))(model, grey, found.box, camera)
+        return faces.replace(
+            image_index=faces.image_index + index,
+            valid=faces.valid & are_faces(found.box, found.confidence, faces.score),
+        )
+
+    faces = map_rows(one_frame, (detector, model, camera), jnp.asarray(frames))
+    return jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), faces)

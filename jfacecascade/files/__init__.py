@@ -1,1 +1,0 @@
-"""The only layer that reads or writes."""

@@ -1,0 +1,1 @@
+"""The 3D head model and its two fits."""

@@ -1,0 +1,1 @@
+"""Crops of images, and sampling from them."""

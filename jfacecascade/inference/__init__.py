@@ -1,0 +1,1 @@
+"""Predicting, detecting, tracking and drawing on the host."""

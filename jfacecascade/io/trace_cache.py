@@ -1,0 +1,73 @@
+"""Keeping traced programs between runs of the command line.
+
+JAX's own cache saves compiling, but tracing the cascade still takes longer than all the rest of
+a run on one photo. The library never turns this on: only the command line calls `keep_in`.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+
+from jfacecascade.io.atomic import replacing
+
+Result = TypeVar("Result")
+_folder: Path | None = None
+
+
+def keep_in(folder: Path) -> bool:
+    """Use a folder, if it can be made and written."""
+    global _folder
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _folder = folder if folder.is_dir() and os.access(folder, os.W_OK) else None
+    return _folder is not None
+
+
+@functools.cache
+def _source_digest() -> bytes:
+    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+
+
+def kept_jit(
+    function: Callable[..., Result], static: tuple[str, ...] = ()
+) -> Callable[..., Result]:
+    """`jax.jit`, whose traces the command line keeps. Keyword arguments are static."""
+    jitted, lock = jax.jit(function, static_argnames=static), threading.Lock()
+
+    @functools.cache
+    def program(tree: Any, shapes: tuple[Any, ...], options: tuple[Any, ...]) -> Callable:
+        assert _folder is not None
+        setting = jax.__version__, jax.default_backend(), jax.config.values["jax_enable_x64"]
+        key = repr((function.__name__, setting, tree, shapes, options))
+        path = _folder / f"{hashlib.sha256(key.encode() + _source_digest()).hexdigest()}.traced"
+        stored = path.read_bytes() if path.exists() else b""
+        if stored[:32] != hashlib.sha256(stored[32:]).digest():
+            flat = jax.jit(
+                lambda *leaves: function(*jax.tree.unflatten(tree, leaves), **dict(options))
+            )
+            traced = jax.export.export(flat)(
+                *(jax.ShapeDtypeStruct(*s) for s in shapes)
+            ).serialize()
+            stored = hashlib.sha256(traced).digest() + traced
+            with contextlib.suppress(OSError), replacing(path) as draft:
+                draft.write_bytes(stored)
+        return jax.jit(jax.export.deserialize(bytearray(stored[32:])).call)
+
+    def call(*arguments: Any, **options: Any) -> Result:
+        if _folder is None:
+            return jitted(*arguments, **options)
+        leaves, tree = jax.tree.flatten(arguments)
+        shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+        with lock:
+            run = program(tree, shapes, tuple(options.items()))
+        return run(*leaves)
+
+    return call

@@ -1,1 +1,0 @@
-"""Pure functions of one face or frame, for `jit`, `vmap` and `grad`."""

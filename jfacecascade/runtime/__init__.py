@@ -1,0 +1,1 @@
+"""Batching, devices, threads and processes."""

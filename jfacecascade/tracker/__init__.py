@@ -1,0 +1,1 @@
+"""Following faces through a video, as pure functions."""

@@ -1,1 +1,0 @@
-"""Host code that streams: batching, evaluation, video and drawing."""
