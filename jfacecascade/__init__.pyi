@@ -1,5 +1,7 @@
 __version__: str
 
+from .cascade.config import CascadeConfig as CascadeConfig
+from .cascade.config import init_learned_model as init_learned_model
 from .cascade.stages import Model as Model
 from .cascade.stages import Stage as Stage
 from .cascade.stages import describe as describe
@@ -11,10 +13,12 @@ from .cascade.stages import update_visibility as update_visibility
 from .descriptors.features import Descriptor as Descriptor
 from .descriptors.features import Features as Features
 from .descriptors.features import State as State
+from .descriptors.learned import StageConfig as StageConfig
 from .detector.network import Detector as Detector
 from .detector.search import Detections as Detections
 from .detector.search import find_faces as find_faces
 from .errors import InputError as InputError
+from .estimator import Estimator as Estimator
 from .evaluation.evaluate import Evaluation as Evaluation
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.metrics import angle_errors as angle_errors
@@ -40,6 +44,7 @@ from .head.weak_perspective import Fit as Fit
 from .head.weak_perspective import fit_pose_shape as fit_pose_shape
 from .head.weak_perspective import project as project
 from .image.crops import Crop as Crop
+from .image.crops import Cropping as Cropping
 from .image.crops import crop_face as crop_face
 from .image.sampling import sample_patches as sample_patches
 from .image.sampling import sample_view as sample_view
@@ -56,6 +61,7 @@ from .io.labels.reader import read_labels as read_labels
 from .io.video import read_video as read_video
 from .multiview.fit import MultiView as MultiView
 from .multiview.fit import run_multiview as run_multiview
+from .provenance import Provenance as Provenance
 from .pytree import static as static
 from .tracker.state import TrackerState as TrackerState
 from .tracker.state import init_tracker as init_tracker

@@ -1,63 +1,71 @@
-"""Keeping XLA from recomputing values inside loops over pixels."""
+"""Operations whose plain form a compiler gets wrong or makes slow. Each name says what is computed."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import cho_factor, cho_solve
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int, UInt8
 
+Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def fenced(compute: Callable[[], Result]) -> Result:
-    """`compute()`, with what it reads and what it gives each worked out just once.
+def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """The same function, with what it reads and what it gives each worked out just once.
 
     XLA's CPU compiler fuses cheap arithmetic into its consumers, where it runs again for every
     pixel that reads it, five times slower in all. It sees through an optimisation barrier, but
     not through a branch whose condition is behind one.
     """
-    traced = jax.jit(compute, inline=True)
-    zeros = functools.partial(jax.tree.map, jnp.zeros_like, traced.eval_shape())
-    return lax.platform_dependent(
-        cpu=lambda: lax.cond(lax.optimization_barrier(jnp.array(True)), traced, zeros),
-        default=traced,
-    )
 
-
-def map_rows(function: Callable[..., Result], shared: Any, *rows: Array) -> Result:
-    """`function(shared, index, *row)` for each row, stacked. The first array sets the sharding."""
-    mapped = jax.vmap(function, (None, 0, *[0] * len(rows)))
-    arguments, sharding = (
-        (jnp.arange(len(rows[0]), dtype=jnp.int32), *rows),
-        jax.typeof(rows[0]).sharding,
-    )
-    if sharding.mesh.explicit_axes:
-        # Branches and look-ups have no rules for explicit axes, so each device works by itself.
-        by_row = jax.P(*sharding.spec[:1])
-        specs = (jax.P(), *[by_row] * len(arguments))
-        placed = (
-            jax.sharding.reshard(argument, jax.NamedSharding(sharding.mesh, spec))
-            for argument, spec in zip((shared, *arguments), specs, strict=True)
+    @functools.wraps(function)
+    def fenced(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        traced = jax.jit(lambda: function(*arguments, **options), inline=True)
+        zeros = functools.partial(jax.tree.map, jnp.zeros_like, traced.eval_shape())
+        return lax.platform_dependent(
+            cpu=lambda: lax.cond(lax.optimization_barrier(jnp.array(True)), traced, zeros),
+            default=traced,
         )
-        return jax.shard_map(
-            mapped, mesh=sharding.mesh, in_specs=specs, out_specs=by_row, check_vma=False
-        )(*placed)
-    # The compiler shards a choice like its condition before it drops it. Without that, a result
-    # that depends on no image would be copied to every device.
-    condition = rows[0][:, *[0] * (rows[0].ndim - 1)] > 0
-    return jax.tree.map(
-        lambda field: jnp.where(condition, field.T, field.T).T, mapped(shared, *arguments)
-    )
+
+    return fenced
 
 
-def look_up(table: Array, index: Int[Array, "*shape"]) -> Array:
+def look_up(table: ArrayLike, index: Int[ArrayLike, "*shape"]) -> Array:
     """The flattened table's entries at indices that are known to lie inside it."""
     return jnp.ravel(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def as_index(whole: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
+    """Whole numbers under 2**23 as integers; NaN gives 0."""
+    # Past 2**23 a float's low bits are the integer; XLA's own conversion is not vectorised.
+    shifted = jnp.nan_to_num(whole).astype(jnp.float32) + 2.0**23
+    return lax.bitcast_convert_type(shifted, jnp.int32) & (2**23 - 1)
+
+
+def pack_bytes(four: Sequence[UInt8[Array, "*shape"]]) -> Int[Array, "*shape"]:
+    """Four arrays of bytes in one, so that a single look-up fetches all four."""
+    a, b, c, d = (part.astype(jnp.int32) for part in four)
+    return a | b << 8 | c << 16 | d << 24
+
+
+def unpack_bytes(packed: Int[Array, "*shape"]) -> list[Int[Array, "*shape"]]:
+    return [packed >> 8 * byte & 255 for byte in range(4)]
+
+
+def normal_equations(
+    jacobian: Float[Array, "N M"], errors: Float[Array, "M"], weights: Float[Array, "M"]
+) -> tuple[Float[Array, "N N"], Float[Array, "N"]]:
+    """J W Jᵀ and J W e."""
+    count = len(jacobian)
+    # A product of whole vector registers is faster than a smaller, ragged one.
+    rows = jnp.concatenate([jacobian, jnp.tile(errors, (8 - count % 8, 1))])
+    products = kernel(lambda: jnp.matmul(rows * weights, rows.T, precision="highest"))()
+    return products[:count, :count], products[:count, count]
 
 
 def solve_positive_definite(
@@ -80,3 +88,36 @@ def solve_positive_definite(
         ),
         symmetric=True,
     )
+
+
+def per_device(
+    function: Callable[..., Result], mesh: jax.sharding.Mesh, by_row: Any, shared: int
+) -> Callable[..., Result]:
+    """`function` on each device's own rows of all but the first `shared` arguments.
+
+    Branches and look-ups have no sharding rules, and this way no device waits for another.
+    """
+
+    def mapped(*arguments: Any) -> Result:
+        specs = (jax.P(),) * shared + (by_row,) * (len(arguments) - shared)
+        if mesh.explicit_axes:
+            shardings = tuple(jax.NamedSharding(mesh, spec) for spec in specs)
+            arguments = tuple(map(jax.sharding.reshard, arguments, shardings))
+        return jax.shard_map(
+            function, mesh=mesh, in_specs=specs, out_specs=by_row, check_vma=False
+        )(*arguments)
+
+    return mapped
+
+
+def map_rows(function: Callable[..., Result], shared: Any, *rows: Array) -> Result:
+    """`function(shared, index, *row)` for each row, stacked and sharded as the first array is."""
+    mapped = jax.vmap(function, (None, 0, *[0] * len(rows)))
+    arguments = shared, jnp.arange(len(rows[0]), dtype=jnp.int32), *rows
+    sharding = jax.typeof(rows[0]).sharding
+    if sharding.mesh.explicit_axes:
+        return per_device(mapped, sharding.mesh, jax.P(*sharding.spec[:1]), 1)(*arguments)
+    # The compiler shards a choice like its condition before it drops it. Without that, a result
+    # that depends on no image would be copied to every device.
+    condition = rows[0][:, *[0] * (rows[0].ndim - 1)] > 0
+    return jax.tree.map(lambda field: jnp.where(condition, field.T, field.T).T, mapped(*arguments))

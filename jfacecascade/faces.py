@@ -10,26 +10,22 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from jfacecascade._xla import map_rows
-from jfacecascade.cascade.stages import Model, run_stages
 from jfacecascade.descriptors.features import State
 from jfacecascade.detector.network import Detector
 from jfacecascade.detector.search import find_candidates
 from jfacecascade.detector.suppression import CANDIDATE, are_faces
-from jfacecascade.estimator import Assessment, Image
+from jfacecascade.estimator import Assessment, Estimator, Image
 from jfacecascade.geometry.cameras import Camera, assumed_camera
-from jfacecascade.geometry.frames import Frame
 from jfacecascade.head.perspective import fit_perspective
 from jfacecascade.head.shape_model import GRAZING, ShapeModel, facing
 from jfacecascade.image.crops import crop_face
 from jfacecascade.image.pixels import to_grey
-from jfacecascade.multiview.fit import MultiView, run_multiview
 from jfacecascade.pytree import Struct, static
 
-AnyModel = Model | MultiView
 VISIBLE_FROM = 0.5  # where a yes or no is needed
 
 
-class Faces(Struct):
+class Faces(Struct, kind="faces"):
     """Everything found about F faces. A field that the checkpoint lacks is None."""
 
     image_index: Int[Array, "F"]
@@ -69,20 +65,6 @@ class Faces(Struct):
     def __getitem__(self, faces: Any) -> "Faces":
         """Some of the faces, chosen by an index, slice or mask."""
         return jax.tree.map(lambda field: field[faces], self)
-
-
-def observe(
-    model: AnyModel,
-    image: Image,
-    box: Float[Array, "4"],
-    camera: Camera | None,
-    frame: Frame | None = None,
-) -> tuple[State, Assessment | None]:
-    """Any checkpoint's answer for a box. A cascade starts in `frame` if there is one."""
-    if isinstance(model, MultiView):
-        return run_multiview(model, image, box, camera), None
-    states, assessment = run_stages(model, image, box, frame)
-    return states[-1], assessment
 
 
 def face_from(
@@ -128,13 +110,13 @@ def face_from(
 
 
 def analyse_face(
-    model: AnyModel, image: Image, box: Float[Array, "4"], camera: Camera | None = None
+    model: Estimator, image: Image, box: Float[Array, "4"], camera: Camera | None = None
 ) -> Faces:
     """One face's row of `Faces`."""
     valid = jnp.isfinite(box).all() & (box[2:] > 0).all()
     usable = jnp.where(valid, box, 1.0)
-    crop = crop_face(image, usable)
-    state, assessment = observe(model, crop, usable, camera)
+    crop = crop_face(image, usable, model.cropping)
+    state, assessment = model.observe(crop, usable, camera)
     face = face_from(model.shape_model, state, assessment, camera, crop.image_size)
     score = None if face.score is None else face.score * valid
     return face.replace(valid=face.valid & valid, box=box, score=score)
@@ -142,7 +124,7 @@ def analyse_face(
 
 @jax.jit
 def apply(
-    model: AnyModel,
+    model: Estimator,
     images: Real[ArrayLike, "N H W *rgb"],
     boxes: Float[ArrayLike, "N 4"],
     camera: Camera | None = None,
@@ -168,7 +150,7 @@ def apply(
 @functools.partial(jax.jit, static_argnames="max_faces")
 def detect_and_apply(
     detector: Detector,
-    model: AnyModel,
+    model: Estimator,
     frames: Real[ArrayLike, "N H W *rgb"],
     max_faces: int = 4,
     camera: Camera | None = None,

@@ -31,10 +31,10 @@ def run(model, pixels, place, init):
 
 def variants(labels):
     faces = [
-        cut_out(jfc.read_image(path), box)
+        cut_out(jfc.read_image(path), box, jfc.Cropping())
         for path, box in zip(labels.paths, labels.boxes, strict=True)
     ]
-    faces = list(zip(*stacked(faces), strict=True))
+    faces = list(zip(*stacked(faces, jfc.Cropping()), strict=True))
     cascade = jfc.evaluate(default, labels).faces.landmarks[:, inner]
     boxed = (
         labels.boxes[:, None, :2]

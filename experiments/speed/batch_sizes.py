@@ -12,7 +12,6 @@ import jax
 import numpy as np
 
 import jfacecascade as jfc
-from jfacecascade.image.crops import CROP_SIDE
 from jfacecascade.inference.demo import portrait
 from jfacecascade.inference.image_files import ImageFile
 from jfacecascade.inference.image_stream import predict_stream
@@ -63,7 +62,7 @@ sample, cpu = faces(32), jax.devices("cpu")[0]
 work = jfc.apply.lower(model, *sample).compile().cost_analysis()["flops"] / 32
 square, block = jax.random.normal(jax.random.key(0), (2048, 2048)), np.ones(2**26, np.float32)
 product = jax.jit(lambda a: jax.numpy.matmul(a, a, precision="highest"))
-placed, crop = jax.device_put(block), CROP_SIDE**2
+placed, crop = jax.device_put(block), np.prod(model.cropping.shape)
 floors = [
     ("float32 products", "FLOP", work, 2 * 2048**3 / best_seconds(lambda: product(square))),
     (

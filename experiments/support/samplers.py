@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from jfacecascade.cascade.config import CascadeConfig, init_learned_model
 from jfacecascade.evaluation.metrics import box_iou
 from jfacecascade.geometry.layouts import COFW29, IBUG68, INNER49
 from jfacecascade.io.labels.table import VISIBLE, LabelledFace, collect
@@ -11,7 +12,6 @@ from jfacecascade.training import multiview
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Sampler, Source, mean_shape
 from jfacecascade.training.head_mesh import build_shape_model
-from jfacecascade.training.learned import init_learned_model
 from jfacecascade.training.train import train_linear
 
 from support import scenes, sets
@@ -101,6 +101,7 @@ def multiview_sampler():
 
 def untrained_default(feedback=True):
     start = mean_shape(Source(sets.split("300w")[0]))
+    stages = tuple(dataclasses.replace(own, feedback=feedback) for own in CascadeConfig().stages)
     return init_learned_model(
-        IBUG68, build_shape_model(sets.mesh(), IBUG68), start, feedback=feedback
+        CascadeConfig(stages), IBUG68, build_shape_model(sets.mesh(), IBUG68), start
     )

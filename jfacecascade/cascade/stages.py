@@ -7,20 +7,21 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jfacecascade.descriptors.features import Descriptor, Features, State, upright_frame
-from jfacecascade.estimator import Assessment, Image
-from jfacecascade.geometry.frames import Frame, frame_from_box, roll_of
+from jfacecascade.estimator import Assessment, Estimator, Image
+from jfacecascade.geometry.cameras import Camera
+from jfacecascade.geometry.frames import Frame, box_of, frame_from_box, roll_of
 from jfacecascade.geometry.layouts import Layout
 from jfacecascade.geometry.rotations import compose
 from jfacecascade.head.shape_model import ShapeModel
 from jfacecascade.head.weak_perspective import fit_pose_shape, frontal_fit
-from jfacecascade.image.crops import crop_face
+from jfacecascade.image.crops import Cropping, crop_face
 from jfacecascade.pytree import Struct, static
 
 POSE_INPUTS = 9
 UPDATE_UNIT = 0.02  # in face units; keeps a landmark map's outputs near 1
 
 
-class Stage(Struct):
+class Stage(Struct, kind="stage"):
     """A descriptor and the two linear maps that follow it."""
 
     descriptor: Descriptor
@@ -29,9 +30,10 @@ class Stage(Struct):
     log_odds: bool = static(default=False)  # whether visibility is updated in log odds
     use_visibility: bool = static(default=True)
     use_fit: bool = static(default=True)
+    cropping: Cropping = static(default=Cropping())  # the same in all of a model's stages
 
 
-class Model(Struct):
+class Model(Estimator, kind="cascade"):
     """A trained cascade."""
 
     stages: tuple[Stage, ...]
@@ -40,6 +42,46 @@ class Model(Struct):
     # From the last stage's visibility inputs to the columns of `Assessment`.
     assessment_map: Float[Array, "_ 2*D+1"] | None
     layout: Layout = static()
+
+    @property
+    def cropping(self) -> Cropping:
+        return self.stages[0].cropping
+
+    @property
+    def has_score(self) -> bool:
+        return self.assessment_map is not None
+
+    def observe(
+        self,
+        image: Image,
+        box: Float[Array, "4"],
+        camera: Camera | None,
+        frame: Frame | None = None,
+    ) -> tuple[State, Assessment | None]:
+        states, assessment = run_stages(self, image, box, frame)
+        return states[-1], assessment
+
+    @property
+    def starts_coarsely(self) -> bool:
+        return len(self.stages) > 1 and self.stages[0].descriptor.whole_face
+
+    def coarse(self, image: Image, frame: Frame) -> State:
+        state = init_state(self, box_of(frame), frame)
+        return run_stage(self, 0, image, state)[0].replace(views=())
+
+    def refine(
+        self, image: Image, box: Float[Array, "4"], coarse: State
+    ) -> tuple[State, Assessment | None]:
+        states, assessment = run_stages(self.replace(stages=self.stages[1:]), image, box, coarse)
+        return states[-1], assessment
+
+    def frame_of(self, points: Float[Array, "D 2"]) -> Frame:
+        """The frame that fits the mean shape to the points. The jaw, which wanders, hardly counts."""
+        share = (self.shape_model.precision / self.shape_model.precision.sum())[:, None]
+        outward = self.mean_shape - jnp.sum(share * self.mean_shape, 0)
+        around = outward[:, ::-1] * jnp.array([-1.0, 1.0])
+        axis = jnp.sum(jnp.stack([outward, around]) * share * points, (1, 2))
+        return Frame(jnp.sum(share * points, 0), axis / jnp.sum(share * outward**2))
 
 
 def init_state(model: Model, box: Float[ArrayLike, "4"], frame: Frame | None = None) -> State:
@@ -55,7 +97,7 @@ def init_state(model: Model, box: Float[ArrayLike, "4"], frame: Frame | None = N
 
 def describe(stage: Stage, image: Image, state: State) -> Features:
     """Φ(x, I). The image is grey or RGB, uint8 or float 0-255, or a `Crop` made once."""
-    return stage.descriptor(crop_face(image, state.box), state)
+    return stage.descriptor(crop_face(image, state.box, stage.cropping), state)
 
 
 def _pose_inputs(features: Features, state: State) -> Float[Array, "9"]:
@@ -123,12 +165,12 @@ def update(shape_model: ShapeModel, stage: Stage, features: Features, state: Sta
 
 
 def run_stage(
-    model: Model, stage: Stage, image: Image, state: State
+    model: Model, number: int, image: Image, state: State
 ) -> tuple[State, Features, Assessment | None]:
     """One turn of Algorithm 1. The last stage of a learned model also gives its assessment."""
-    features = describe(stage, image, state)
-    assessment = None
-    if model.assessment_map is not None and stage is model.stages[-1]:
+    stage = model.stages[number]
+    features, assessment = describe(stage, image, state), None
+    if model.assessment_map is not None and number == len(model.stages) - 1:
         values = jnp.matmul(
             visibility_inputs(stage, features, state), model.assessment_map, precision="highest"
         )
@@ -153,10 +195,10 @@ def run_stages(
         state = init.replace(box=jnp.asarray(box, float), memory=None)
     else:
         state = init_state(model, box, init)
-    crop = crop_face(image, state.box)
+    crop = crop_face(image, state.box, model.cropping)
     states, assessment, moving = [state], None, jnp.array(True)
-    for stage in model.stages:
-        after, _, assessment = run_stage(model, stage, crop, state)
+    for number in range(len(model.stages)):
+        after, _, assessment = run_stage(model, number, crop, state)
         if tolerance:
             # A mask stops the face, since a loop of variable length has no reverse-mode gradient.
             held = state.replace(context=after.context, views=after.views, memory=after.memory)

@@ -9,7 +9,7 @@ from jfacecascade.descriptors.features import Descriptor, Features, State
 from jfacecascade.image.crops import Crop
 
 
-class TransferDescriptor(Descriptor):
+class TransferDescriptor(Descriptor, kind="transfer"):
     """Runs the guide, then describes each point by the guide's features at the points nearest to it.
 
     The context starts with a guess at everything the stage must give: the step to each point's
@@ -26,8 +26,8 @@ class TransferDescriptor(Descriptor):
 
     def __call__(self, crop: Crop, state: State) -> Features:
         inner = init_state(self.guide, state.box, state.frame)
-        for stage in self.guide.stages:
-            inner, features, assessment = run_stage(self.guide, stage, crop, inner)
+        for number in range(len(self.guide.stages)):
+            inner, features, assessment = run_stage(self.guide, number, crop, inner)
         assert assessment is not None
         found = features.frame.from_pixels(inner.landmarks)
         with jax.default_matmul_precision("highest"):

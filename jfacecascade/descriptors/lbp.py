@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt8
 
-from jfacecascade._xla import fenced, look_up
+from jfacecascade._xla import kernel, look_up
 from jfacecascade.geometry.frames import Frame
 from jfacecascade.image.crops import Crop
 from jfacecascade.image.pixels import halve
@@ -36,16 +36,27 @@ def code_view(
     halvings = int(np.ceil(np.log2(120 / resolution(sides))))
     view = sample_view(crop, frame, view_side << halvings, resolution(sides) * 2**halvings)
     for _ in range(halvings):
-        view = fenced(lambda view=view: halve(view))  # type: ignore[misc]
+        view = halve(view)
     return lbp_codes(lax.stop_gradient(view), len(sides))
 
 
+@kernel
+def _padded(view: Float[Array, "V V"], rim: int) -> Float[Array, "W W"]:
+    return jnp.pad(view, (0, rim))
+
+
+@kernel
+def _flat_index(corners: Int[Array, "*shape 2"], width: int) -> Int[Array, "*shape"]:
+    return corners[..., 1] * width + corners[..., 0]
+
+
+@kernel
 def lbp_codes(view: Float[Array, "V V"], levels: int) -> UInt8[Array, "L V V"]:
     """Per level and pixel, the code of the 3 × 3 blocks of 2**level pixels whose top left is there."""
     side, codes = len(view), []
     for level in range(levels):
         block = 2**level
-        padded = fenced(lambda view=view, block=block: jnp.pad(view, (0, 2 * block)))  # type: ignore[misc]
+        padded = _padded(view, 2 * block)
         blocks = {
             (row, column): padded[row * block :][:side, column * block :][:, :side]
             for row in range(3)
@@ -54,7 +65,7 @@ def lbp_codes(view: Float[Array, "V V"], levels: int) -> UInt8[Array, "L V V"]:
         bits = [(blocks[at] > blocks[1, 1]) << bit for bit, at in enumerate(NEIGHBOURS)]
         codes.append(sum(bits[1:], bits[0]).astype(jnp.uint8))
         view = blocks[0, 0] + blocks[0, 1] + blocks[1, 0] + blocks[1, 1]
-    return fenced(lambda: jnp.stack(codes))
+    return jnp.stack(codes)
 
 
 def lbp_scores(
@@ -70,12 +81,13 @@ def lbp_scores(
         cells.append(((level * view_side + ticks[:, None]) * view_side + ticks).ravel())
     offsets, room = jnp.asarray(np.concatenate(cells), jnp.int32), view_side - sides[0]
     corners = jnp.clip(positions + room // 2, 0, room)
-    starts = fenced(lambda: corners[..., 1] * view_side + corners[..., 0])
+    starts = _flat_index(corners, view_side)
     rows = jnp.arange(weights.shape[0] * weights.shape[1]).reshape(weights.shape[:2]) * CODES
 
+    @kernel
     def terms() -> Float[Array, "D cells P"]:
         return look_up(
             weights, rows[..., None] + look_up(codes, starts[:, None] + offsets[:, None])
         )
 
-    return fenced(terms).sum(1)
+    return terms().sum(1)

@@ -1,7 +1,5 @@
 """The learned descriptor: patches become tokens, which a small mixer network refines together."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,13 +11,29 @@ from jfacecascade.head.weak_perspective import project
 from jfacecascade.image.crops import Crop
 from jfacecascade.image.pixels import halve
 from jfacecascade.image.sampling import sample_patches, sample_view
-from jfacecascade.pytree import Struct, static
+from jfacecascade.pytree import Struct, metadata, static
 
-GRID = 8  # a whole-face descriptor takes GRID × GRID patches
 HINTS = 5  # per token: its place (2), its visibility, and its distance from the 3D fit (2)
 
 
-class Block(Struct):
+@metadata("learned configuration")
+class StageConfig:
+    """The shape of one stage's learned descriptor."""
+
+    patches: tuple[tuple[int, int], ...]  # per scale: halvings of the view, and the patch's side
+    view: tuple[int, float]  # its side, and its pixels per face unit
+    grid: int = 0  # if not 0, it takes grid × grid patches of the whole face, not one per landmark
+    # Whether to take a new frame and view, or to keep the last stage's.
+    turn_upright: bool = False
+    feedback: bool = True  # whether the fit and the visibility are inputs
+    hidden: int = 96
+    channels: int = 48  # per token
+    blocks: int = 1
+    local: int = 8  # features per token
+    context: int = 128  # features of the whole face
+
+
+class Block(Struct, kind="mixer block"):
     """Mixes the tokens with each other, then each token's channels."""
 
     mix: Float[Array, "T T"]
@@ -34,7 +48,7 @@ class Block(Struct):
         return tokens + _dot(jax.nn.relu(gate) * value, self.narrow)
 
 
-class LearnedDescriptor(Descriptor):
+class LearnedDescriptor(Descriptor, kind="learned"):
     """Describes each landmark from patches at two scales, or the whole face from a grid of patches."""
 
     embed: tuple[Float[Array, "_ H"], ...]  # one matrix per patch scale
@@ -46,36 +60,32 @@ class LearnedDescriptor(Descriptor):
     specialise: Float[Array, "T C K"]  # each token's own last layer
     gather: Float[Array, "_ G"]
     gather_bias: Float[Array, "G"]
-    patches: tuple[tuple[int, int], ...] = static()  # halvings of the view, and the patch's side
-    view: tuple[int, float] = static()  # its side, and its pixels per face unit
-    on_grid: bool = static(default=False)
-    # Whether to take a new frame and view, or to keep the last stage's.
-    turn_upright: bool = static(default=False)
-    feedback: bool = static(default=True)  # whether the fit and the visibility are inputs
+    config: StageConfig = static()
 
     @property
     def whole_face(self) -> bool:
-        return self.on_grid
+        return self.config.grid > 0
 
     def __call__(self, crop: Crop, state: State) -> Features:
-        frame = upright_frame(state) if self.turn_upright else state.frame
-        side, resolution = self.view
-        if self.on_grid:
-            ticks = np.linspace(-0.55, 0.55, GRID)
+        config = self.config
+        frame = upright_frame(state) if config.turn_upright else state.frame
+        side, resolution = config.view
+        if self.whole_face:
+            ticks = np.linspace(-0.55, 0.55, config.grid)
             places = jnp.asarray(np.stack(np.meshgrid(ticks, ticks), -1).reshape(-1, 2), float)
             hints = jnp.zeros((len(places), HINTS))
         else:
             places = frame.from_pixels(state.landmarks)
             misfit = frame.vectors_from_pixels(project(state.fit) - state.landmarks)
             fed_back = jnp.concatenate([1 - state.visibility[:, None], jnp.tanh(20 * misfit)], 1)
-            hints = jnp.concatenate([3 * places, fed_back * self.feedback], 1)
+            hints = jnp.concatenate([3 * places, fed_back * config.feedback], 1)
 
-        fresh = self.on_grid or self.turn_upright
+        fresh = self.whole_face or config.turn_upright
         pyramid = [sample_view(crop, frame, side, resolution)] if fresh else list(state.views)
-        while len(pyramid) <= max(level for level, _ in self.patches):
+        while len(pyramid) <= max(level for level, _ in config.patches):
             pyramid.append(halve(pyramid[-1]))
         hidden, lighting = self.embed_bias, []
-        for (level, size), embed in zip(self.patches, self.embed, strict=True):
+        for (level, size), embed in zip(config.patches, self.embed, strict=True):
             patches = sample_patches(pyramid[level], places * (resolution / 2**level), size)
             patches = patches.reshape(len(places), -1)
             mean = patches.mean(1, keepdims=True)
@@ -95,11 +105,11 @@ class LearnedDescriptor(Descriptor):
         summary = jnp.concatenate([local.ravel(), state.context])
         context = jax.nn.silu(_dot(summary, self.gather) + self.gather_bias)
         return Features(
-            jnp.zeros((len(state.landmarks), 0)) if self.on_grid else local,
+            jnp.zeros((len(state.landmarks), 0)) if self.whole_face else local,
             context,
             frame,
             tuple(pyramid),
-            None if self.on_grid else tokens,
+            None if self.whole_face else tokens,
         )
 
 
@@ -109,19 +119,11 @@ def _dot(left: Array, right: Array) -> Array:
 
 
 def init_learned_descriptor(
-    rng: np.random.Generator,
-    tokens: int,
-    context_in: int,
-    patches: tuple[tuple[int, int], ...],
-    *,
-    hidden: int = 96,
-    channels: int = 48,
-    blocks: int = 1,
-    local: int = 8,
-    context: int = 128,
-    **options: Any,
+    rng: np.random.Generator, config: StageConfig, points: int, context_in: int, colours: int = 1
 ) -> LearnedDescriptor:
-    """Random weights. `options` are the descriptor's other static fields."""
+    """Random weights, for that many landmarks, features of the last stage's context, and colours."""
+    tokens, patches = config.grid**2 or points, config.patches
+    hidden, channels, local = config.hidden, config.channels, config.local
 
     def normal(rows: int, columns: int, gain: float = 1.0) -> Array:
         return jnp.asarray(rng.normal(0, gain / np.sqrt(rows), (rows, columns)), jnp.float32)
@@ -130,7 +132,7 @@ def init_learned_descriptor(
         return jnp.zeros(shape, jnp.float32)
 
     return LearnedDescriptor(
-        tuple(normal(size**2, hidden, 0.7) for _, size in patches),
+        tuple(normal(colours * size**2, hidden, 0.7) for _, size in patches),
         normal(HINTS + 2 * len(patches), hidden, 0.5),
         zeros(tokens, hidden),
         zeros(tokens, hidden),
@@ -142,11 +144,10 @@ def init_learned_descriptor(
                 zeros(tokens, hidden),
                 normal(hidden // 2, channels, 0.5),
             )
-            for _ in range(blocks)
+            for _ in range(config.blocks)
         ),
         jnp.tile(normal(channels, local), (tokens, 1, 1)),
-        normal(tokens * local + context_in, context),
-        zeros(context),
-        patches,
-        **options,
+        normal(tokens * local + context_in, config.context),
+        zeros(config.context),
+        config,
     )

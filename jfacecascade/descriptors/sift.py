@@ -5,7 +5,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jfacecascade._xla import fenced
+from jfacecascade._xla import kernel
 from jfacecascade.descriptors.features import Descriptor, Features, State, upright_frame
 from jfacecascade.image.crops import Crop
 from jfacecascade.image.pixels import halve
@@ -30,7 +30,7 @@ def sift(
     patches = sample_patches(picture, centres, side + 2)
     dx = (patches[:, 1:-1, 2:] - patches[:, 1:-1, :-2]).reshape(len(centres), 1, -1)
     dy = (patches[:, :-2, 1:-1] - patches[:, 2:, 1:-1]).reshape(len(centres), 1, -1)
-    strength, direction = fenced(lambda: _polar(dx, dy))
+    strength, direction = _polar(dx, dy)
     apart = jnp.abs(direction - jnp.arange(BINS)[:, None])
     votes = strength * jnp.maximum(1 - jnp.minimum(apart, BINS - apart), 0)
 
@@ -44,6 +44,7 @@ def sift(
     )
 
 
+@kernel
 def _polar(dx: Array, dy: Array) -> tuple[Array, Array]:
     """A gradient's length, and its direction in bins from 0 to 8; smooth enough at zero."""
     wide, tall = jnp.abs(dx), jnp.abs(dy)
@@ -59,14 +60,13 @@ def _unit_length(values: Float[Array, "D N"], floor: float) -> Float[Array, "D N
     return values * lax.rsqrt(jnp.sum(values**2, -1, keepdims=True) + floor)
 
 
+@kernel
 def _smoothed(picture: Float[Array, "V V"]) -> Float[Array, "V-1 V-1"]:
     """Means of overlapping 2 × 2 blocks: the blur before the gradients, which keeps the middle in place."""
-    return fenced(
-        lambda: (picture[:-1, :-1] + picture[1:, :-1] + picture[:-1, 1:] + picture[1:, 1:]) / 4
-    )
+    return (picture[:-1, :-1] + picture[1:, :-1] + picture[:-1, 1:] + picture[1:, 1:]) / 4
 
 
-class SiftDescriptor(Descriptor):
+class SiftDescriptor(Descriptor, kind="sift"):
     """SIFT at two scales at each landmark of the upright face, with the current shape as the context."""
 
     projection: Float[Array, "256 K"]  # principal components, or the identity

@@ -6,7 +6,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from jfacecascade.pytree import Struct
+from jfacecascade.provenance import Provenance
+from jfacecascade.pytree import Struct, static
 
 STRIDE = 8  # pixels per output cell
 SMALLEST_FACE, LARGEST_FACE = 18, 52  # the box sides that the network answers to, at each level
@@ -15,7 +16,7 @@ CLOSE_SIDE, CLOSE_FACE = 32, 22.0  # a close look's side, and the box's side in 
 CLOSE_REACH = 80  # the side of the part of a level that a close look is taken from
 
 
-class Layer(Struct):
+class Layer(Struct, kind="convolution"):
     kernel: Float[Array, "H W I O"]
     bias: Float[Array, "O"]
 
@@ -32,7 +33,7 @@ class Layer(Struct):
         return maps + self.bias
 
 
-class Scan(Struct):
+class Scan(Struct, kind="scan"):
     stem: Layer
     fine: Layer
     coarse: tuple[Layer, ...]
@@ -40,16 +41,17 @@ class Scan(Struct):
     head: Layer
 
 
-class CloseLook(Struct):
+class CloseLook(Struct, kind="close look"):
     stem: Layer
     layers: tuple[Layer, Layer, Layer]
     gather: Layer
     head: Layer
 
 
-class Detector(Struct):
+class Detector(Struct, kind="detector"):
     scan: Scan
     close_look: CloseLook
+    provenance: Provenance = static(default=Provenance())
 
 
 def init_detector(rng: np.random.Generator) -> Detector:

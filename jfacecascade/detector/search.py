@@ -12,7 +12,6 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
-from jfacecascade._xla import fenced
 from jfacecascade.detector.network import (
     LARGEST_FACE,
     STRIDE,
@@ -46,7 +45,7 @@ def _mosaic(
     """The picture with its halvings in a row below it; and the shift and step from each cell to the picture."""
     levels = [grey]
     while len(levels) < 2 or min(levels[-1].shape) > 0.7 * LARGEST_FACE:
-        levels.append(fenced(lambda: halve(levels[-1])))
+        levels.append(halve(levels[-1]))
     gapped = [[-(-side // STRIDE) * STRIDE + STRIDE for side in level.shape] for level in levels]
     corners = [(0, 0)] + [
         (gapped[0][0], sum(w for _, w in gapped[1:n])) for n in range(1, len(levels))

@@ -10,10 +10,11 @@ import numpy as np
 from jaxtyping import Float
 
 from jfacecascade.errors import InputError
+from jfacecascade.estimator import Estimator
 from jfacecascade.evaluation import metrics
 from jfacecascade.evaluation.head_pose import track_labelled
 from jfacecascade.evaluation.predictions import predict_for_labels
-from jfacecascade.faces import AnyModel, Faces
+from jfacecascade.faces import Faces
 from jfacecascade.inference.checks import checked_model
 from jfacecascade.io.images import write_figure
 from jfacecascade.io.labels.boston import angle_files
@@ -105,7 +106,7 @@ class Evaluation:
 
 
 def evaluate(
-    model: AnyModel,
+    model: Estimator,
     labels: str | Path | Labels,
     *,
     normaliser: Normaliser = "auto",

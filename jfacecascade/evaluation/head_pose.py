@@ -9,7 +9,8 @@ from jaxtyping import Float
 from tqdm import tqdm
 
 from jfacecascade.errors import InputError
-from jfacecascade.faces import AnyModel, Faces
+from jfacecascade.estimator import Estimator
+from jfacecascade.faces import Faces
 from jfacecascade.geometry.cameras import FACING_CAMERA
 from jfacecascade.geometry.rotations import pose_from_rotation, rotation_from_pose
 from jfacecascade.inference.predict import join, predict
@@ -25,7 +26,7 @@ def _from_first(rotations: Float[np.ndarray, "N 3 3"]) -> Float[np.ndarray, "N 3
     return np.asarray(pose_from_rotation(rotations[0].T @ rotations))
 
 
-def _one_video(model: AnyModel, path: Path) -> tuple[Float[np.ndarray, "N 3"], Faces]:
+def _one_video(model: Estimator, path: Path) -> tuple[Float[np.ndarray, "N 3"], Faces]:
     """From the first frame with a face on. A frame without one counts with the last answer."""
     angles, video = read_angles(path), video_beside(path)
     if video is None:
@@ -48,7 +49,7 @@ def _one_video(model: AnyModel, path: Path) -> tuple[Float[np.ndarray, "N 3"], F
     return truth, faces.replace(pose=poses, track=None)
 
 
-def track_labelled(model: AnyModel, source: Path, paths: Sequence[Path]) -> tuple[Labels, Faces]:
+def track_labelled(model: Estimator, source: Path, paths: Sequence[Path]) -> tuple[Labels, Faces]:
     """The true and the tracked poses of all the videos' frames. Processes share the videos."""
     truths, parts, videos, problems = [np.zeros((0, 3))], [predict(model, [])], [], []
     for path in own_share(paths):

@@ -7,8 +7,9 @@ import numpy as np
 from tqdm import tqdm
 
 from jfacecascade.errors import InputError
+from jfacecascade.estimator import Estimator
 from jfacecascade.evaluation.metrics import box_iou
-from jfacecascade.faces import AnyModel, Faces
+from jfacecascade.faces import Faces
 from jfacecascade.inference.detect import detect_one, shipped_detector
 from jfacecascade.inference.image_files import image_files_of
 from jfacecascade.inference.image_stream import predict_stream
@@ -69,7 +70,7 @@ def with_boxes(labels: Labels) -> Labels:
 
 
 def predict_for_labels(
-    model: AnyModel,
+    model: Estimator,
     labels: Labels,
     batch_size: int | None = None,
     devices: Sequence[jax.Device] | None = None,

@@ -18,7 +18,7 @@ DISTORTION_TERMS = 12
 FACING_CAMERA = (1.0, -1.0, -1.0)  # a frontal head's axes in the camera's
 
 
-class Camera(Struct):
+class Camera(Struct, kind="camera"):
     """Intrinsics in pixels. In `Faces`, each field has a row per face."""
 
     focal: Float[Array, "2"]

@@ -1,13 +1,14 @@
 """Landmark layouts, which are data: names, mirror pairs, normalising pair and places on the head."""
 
-import dataclasses
 from collections.abc import Iterable
 
 import numpy as np
 from jaxtyping import Float
 
+from jfacecascade.pytree import metadata
 
-@dataclasses.dataclass(frozen=True)
+
+@metadata("layout")
 class Layout:
     """What a model's points are. Left and right in names are the subject's."""
 

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jfacecascade._xla import fenced
+from jfacecascade._xla import kernel
 from jfacecascade.geometry.cameras import Camera, line_of_sight
 from jfacecascade.geometry.rotations import compose, rotate, rotation_from_step
 from jfacecascade.head.gauss_newton import gauss_newton_step
@@ -104,6 +104,7 @@ def _moved(
 ) -> tuple[Head, Float[Array, "K"]]:
     """The head after the step's change of pose, and the step's coefficients."""
 
+    @kernel
     def linearise() -> tuple[Array, Array]:
         turned = rotate(head.rotation, head.landmarks_3d).T
         points = turned + head.translation[:, None]
@@ -123,7 +124,7 @@ def _moved(
         return jnp.concatenate([by_pose, by_shape]).reshape(-1, rays.size), errors.ravel()
 
     step, coefficients = gauss_newton_step(
-        model, head.coefficients, *fenced(linearise), jnp.tile(trust, 2), hold
+        model, head.coefficients, *linearise(), jnp.tile(trust, 2), hold
     )
     translation = head.translation + jnp.append(step[4:], 0.0)
     translation *= jnp.maximum(jnp.exp(-jnp.clip(step[3], -1, 1)), NEAREST_MM / translation[2])

@@ -9,7 +9,7 @@ from jfacecascade.pytree import Struct, static
 GRAZING = 0.15  # a point that faces the camera less than this is hidden by the head
 
 
-class ShapeModel(Struct):
+class ShapeModel(Struct, kind="shape model"):
     """shape = mean + Σ coefficient × mode, plus the slide of outline points along the silhouette.
 
     The first modes are orthonormal PCA directions, and their coefficients count standard

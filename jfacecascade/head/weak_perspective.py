@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jfacecascade._xla import fenced
+from jfacecascade._xla import kernel
 from jfacecascade.geometry.rotations import (
     compose,
     pose_from_rotation,
@@ -142,6 +142,13 @@ def _pose_step(points: Float[Array, "D 2"], trust: Float[Array, "D"], fit: Fit) 
     return fit.replace(rotation=rotation, scale=fit.scale * growth, offset=offset)
 
 
+@kernel
+def _projected_modes(
+    modes: Float[Array, "3 K D"], camera: Float[Array, "2 3"]
+) -> Float[Array, "K 2 D"]:
+    return sum(camera[:, axis, None] * modes[axis][:, None] for axis in range(3))  # type: ignore[return-value]
+
+
 def _shape_step(
     model: ShapeModel,
     points: Float[Array, "D 2"],
@@ -154,10 +161,7 @@ def _shape_step(
     zero, one = jnp.zeros_like(x), jnp.ones_like(x)
     # Rows: turns about the three axes, growth, and the two shifts. Columns: all x, then all y.
     by_pose = jnp.array([[zero, -z], [z, zero], [-y, x], [x, y], [one, zero], [zero, one]])
-    modes, camera = model.modes.transpose(2, 0, 1), fit.rotation[:2]
-    by_shape = fenced(
-        lambda: sum(camera[:, axis, None] * modes[axis][:, None] for axis in range(3))
-    )
+    by_shape = _projected_modes(model.modes.transpose(2, 0, 1), fit.rotation[:2])
     jacobian = jnp.concatenate([by_pose, by_shape]).reshape(-1, errors.size)
     step, coefficients = gauss_newton_step(
         model, fit.coefficients, jacobian, errors.T.ravel(), jnp.tile(trust, 2), hold

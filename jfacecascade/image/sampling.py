@@ -1,21 +1,30 @@
 """Views of a crop, and patches of a view."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jfacecascade._xla import fenced, look_up
+from jfacecascade._xla import as_index, kernel, look_up, unpack_bytes
 from jfacecascade.geometry.frames import Frame
 from jfacecascade.image.crops import Crop, with_blocks
 
 
 def sample_view(
     crop: Crop, frame: Frame, side: int, resolution: float
-) -> Float[Array, "side side"]:
+) -> Float[Array, "side side *rgb"]:
     """A square picture centred on the frame, with `resolution` pixels per face unit. Bilinear."""
+    crop = with_blocks(crop)
+    if crop.pixels.ndim == 3:
+
+        def channel(pixels: Array, blocks: Array | None) -> Float[Array, "side side"]:
+            return sample_view(crop.replace(pixels=pixels, blocks=blocks), frame, side, resolution)
+
+        return jax.vmap(channel, -1, -1)(crop.pixels, crop.blocks)
     origin, axis = (frame.origin - crop.origin) / crop.step, frame.axis / (crop.step * resolution)
-    crop, (height, width) = with_blocks(crop), crop.pixels.shape
+    height, width = crop.pixels.shape
 
     def positions() -> tuple[Float[Array, "side side"], Float[Array, "side side"]]:
         grid = jnp.arange(side) - (side - 1) / 2
@@ -23,25 +32,23 @@ def sample_view(
         y = origin[1] + axis[1] * grid + axis[0] * grid[:, None]
         return jnp.clip(x, 0, width - 1.0001), jnp.clip(y, 0, height - 1.0001)
 
+    @kernel
     def corners() -> Int[Array, "side side"]:
         x, y = lax.stop_gradient(positions())
-        index = jnp.nan_to_num(jnp.floor(y) * width + jnp.floor(x)).astype(jnp.float32)
-        # Past 2**23 a float's low bits are the integer; XLA's own conversion is not vectorised.
-        return lax.bitcast_convert_type(index + 2.0**23, jnp.int32) & (2**23 - 1)
+        return as_index(jnp.floor(y) * width + jnp.floor(x))
 
-    def blend(a: Array, b: Array, c: Array, d: Array) -> Float[Array, "side side"]:
+    @kernel
+    def blend(neighbours: Callable[[], list[Array]]) -> Float[Array, "side side"]:
         across, down = (along - jnp.floor(along) for along in positions())
-        a, b, c, d = (value.astype(across.dtype) for value in (a, b, c, d))
+        a, b, c, d = (value.astype(across.dtype) for value in neighbours())
         upper, lower = a + (b - a) * across, c + (d - c) * across
         return upper + (lower - upper) * down
 
-    at = fenced(corners)
-    if (blocks := crop.blocks) is None:
-        return fenced(
-            lambda: blend(*(look_up(crop.pixels, at + k) for k in (0, 1, width, width + 1)))
-        )
-    packed = fenced(lambda: look_up(blocks, at))
-    return fenced(lambda: blend(*(packed >> 8 * byte & 255 for byte in range(4))))
+    at = corners()
+    if crop.blocks is None:
+        return blend(lambda: [look_up(crop.pixels, at + k) for k in (0, 1, width, width + 1)])
+    packed = kernel(look_up)(crop.blocks, at)
+    return blend(lambda: unpack_bytes(packed))
 
 
 def sample_patches(
@@ -61,4 +68,4 @@ def sample_patches(
         rows = block[:-1] + (block[1:] - block[:-1]) * down
         return rows[:, :-1] + (rows[:, 1:] - rows[:, :-1]) * across
 
-    return fenced(lambda: jax.vmap(patch)(corners))
+    return kernel(jax.vmap(patch))(corners)

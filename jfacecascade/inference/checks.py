@@ -7,14 +7,14 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from jfacecascade.errors import InputError
-from jfacecascade.faces import AnyModel
+from jfacecascade.estimator import Estimator
 
 LARGEST_COORDINATE = 1e6
 LEAST_BOX = np.array([-LARGEST_COORDINATE, -LARGEST_COORDINATE, 1e-3, 1e-3], np.float32)
 
 
-def checked_model(model: Any) -> AnyModel:
-    if not isinstance(model, AnyModel):
+def checked_model(model: Any) -> Estimator:
+    if not isinstance(model, Estimator):
         raise InputError(
             f'the checkpoint must be one for landmarks, such as "default", not a {type(model).__name__}'
         )

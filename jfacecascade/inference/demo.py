@@ -6,7 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from jfacecascade.faces import AnyModel, Faces
+from jfacecascade.estimator import Estimator
+from jfacecascade.faces import Faces
 from jfacecascade.inference.draw import draw
 from jfacecascade.inference.predict import predict
 from jfacecascade.io.images import read_image, write_image
@@ -19,7 +20,7 @@ def portrait() -> np.ndarray:
     )
 
 
-def demo(model: AnyModel, out: Path) -> Faces:
+def demo(model: Estimator, out: Path) -> Faces:
     """Find the face in both pictures, and draw them side by side."""
     plain = portrait()[30:400, 80:450]
     covered = plain.copy()

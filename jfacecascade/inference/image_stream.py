@@ -24,9 +24,11 @@ def predict_stream(
     `lens` takes the place of the photos' EXIF.
     """
 
+    cropping = predictor.model.cropping
+
     def prepare(photo: ImageFile) -> Found | InputError:
         try:
-            image, camera = read_photo(photo.path, grey=True)
+            image, camera = read_photo(photo.path, grey=not cropping.colour)
         except InputError as error:
             return InputError(str(error))  # without the traceback, which holds the pixels
         try:
@@ -36,7 +38,7 @@ def predict_stream(
         return (
             predictor.candidates(image, camera)
             if photo.boxes is None
-            else ([cut_out(image, box, camera) for box in photo.boxes], None)
+            else ([cut_out(image, box, cropping, camera) for box in photo.boxes], None)
         )
 
     prepared = map_in_order(lambda photo: (photo, prepare(photo)), photos, predictor.workers)

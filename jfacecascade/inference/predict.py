@@ -10,9 +10,10 @@ from jaxtyping import Array, Float, UInt8
 
 from jfacecascade.detector.suppression import CANDIDATE, are_faces
 from jfacecascade.errors import InputError
-from jfacecascade.faces import AnyModel, Faces, analyse_face
+from jfacecascade.estimator import Estimator
+from jfacecascade.faces import Faces, analyse_face
 from jfacecascade.geometry.cameras import Camera
-from jfacecascade.image.crops import CROP_SIDE, Crop, crop_face_on_host
+from jfacecascade.image.crops import Crop, Cropping, crop_face_on_host
 from jfacecascade.image.pixels import to_grey_on_host
 from jfacecascade.inference.checks import checked_boxes, checked_images, checked_model
 from jfacecascade.inference.detect import detect_one, shipped_detector
@@ -39,20 +40,23 @@ Found = tuple[
 
 
 def cut_out(
-    image: UInt8[np.ndarray, "H W *rgb"], box: Float[np.ndarray, "4"], camera: Camera | None = None
+    image: UInt8[np.ndarray, "H W *rgb"],
+    box: Float[np.ndarray, "4"],
+    cropping: Cropping,
+    camera: Camera | None = None,
 ) -> FaceInImage:
     numbers = box.tolist()
-    pixels, origin, step = crop_face_on_host(image, numbers)
+    pixels, origin, step = crop_face_on_host(image, numbers, cropping)
     height, width = image.shape[:2]
     place = *numbers, *origin, step, width, height
     return FaceInImage(pixels, place, camera or assumed_lens(width, height))
 
 
 def stacked(
-    faces: Sequence[FaceInImage],
+    faces: Sequence[FaceInImage], cropping: Cropping
 ) -> tuple[UInt8[np.ndarray, "B S S"], Float[np.ndarray, "B 9"]]:
     """The crops and their places as arrays."""
-    pixels = aligned_pixels(len(faces), CROP_SIDE, CROP_SIDE)
+    pixels = aligned_pixels(len(faces), *cropping.shape)
     pixels.fill(0)
     for row, (window, _, _) in enumerate(faces):
         pixels[row, 1 : len(window) + 1, 1 : window.shape[1] + 1] = window
@@ -64,7 +68,7 @@ def as_crop(pixels: UInt8[Array, "S S"], place: Float[Array, "9"]) -> Crop:
 
 
 def _analyse_crops(
-    model: AnyModel,
+    model: Estimator,
     pixels: UInt8[Array, "B S S"],
     places: Float[Array, "B 9"],
     cameras: Camera | None,
@@ -89,7 +93,7 @@ class Predictor:
 
     def __init__(
         self,
-        model: AnyModel,
+        model: Estimator,
         batch_size: int | None = None,
         devices: Sequence[jax.Device] | None = None,
     ) -> None:
@@ -114,7 +118,7 @@ class Predictor:
     def analyse(self, faces: Sequence[FaceInImage], image_index: Sequence[int]) -> Faces:
         """The cascade's answers as NumPy arrays. Several threads may call this at once."""
         if not faces:
-            blank = cut_out(np.zeros((1, 1), np.uint8), np.ones(4, np.float32))
+            blank = cut_out(np.zeros((1, 1), np.uint8), np.ones(4, np.float32), self.model.cropping)
             return self.analyse([blank], [0])[:0]
         cameras, parts, first = stack_cameras([face.camera for face in faces]), [], 0
         known = cameras.known.any()
@@ -123,7 +127,7 @@ class Predictor:
             size = max([self._sizes[0], *(size for size in self._sizes if size <= 2 * left)])
             chunk = [*faces[first : first + size], *[faces[0]] * (size - left)]
             own = stack_cameras([face.camera for face in chunk]) if known else None
-            packed = self._run(self._placed, *stacked(chunk), own)
+            packed = self._run(self._placed, *stacked(chunk, self.model.cropping), own)
             parts.append(np.asarray(packed.rows)[:left])
             first += len(parts[-1])
         return unpack(packed, np.concatenate(parts), np.array(image_index, np.int32), cameras)
@@ -132,9 +136,11 @@ class Predictor:
         self, image: UInt8[np.ndarray, "H W *rgb"], camera: Camera | None
     ) -> tuple[list[FaceInImage], Float[np.ndarray, "K"]]:
         """What the detector takes for faces, cut out, with its confidence in each."""
-        grey = to_grey_on_host(image)
+        grey, cropping = to_grey_on_host(image), self.model.cropping
         boxes, confidence = detect_one(shipped_detector(next(self._turns)), grey, CANDIDATE)
-        return [cut_out(grey, box, camera) for box in boxes], confidence
+        return [
+            cut_out(image if cropping.colour else grey, box, cropping, camera) for box in boxes
+        ], confidence
 
     def analyse_images(self, found: Sequence[Found], numbers: Iterable[int]) -> Faces:
         """The faces of some numbered images. Those that come with a confidence may be dropped."""
@@ -165,7 +171,7 @@ def _image_cameras(camera: Any, images: Sequence[np.ndarray]) -> list[Camera | N
 
 
 def predict(
-    model: AnyModel,
+    model: Estimator,
     images: Any,
     boxes: Any = None,
     *,
@@ -203,7 +209,7 @@ def predict(
         found = [
             predictor.candidates(images[i], cameras[i])
             if box is None
-            else ([cut_out(images[i], box, cameras[i])], None)
+            else ([cut_out(images[i], box, model.cropping, cameras[i])], None)
             for i, box in group
         ]
         return predictor.analyse_images(found, [index for index, _ in group])

@@ -9,7 +9,8 @@ from jaxtyping import Array, Float, UInt8
 
 from jfacecascade.detector.network import Detector
 from jfacecascade.errors import InputError
-from jfacecascade.faces import AnyModel, Faces
+from jfacecascade.estimator import Estimator
+from jfacecascade.faces import Faces
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.image.pixels import to_grey_on_host
 from jfacecascade.inference.checks import checked_images, checked_model
@@ -24,7 +25,7 @@ MOST_FACES = 256
 
 
 def _update(
-    model: AnyModel,
+    model: Estimator,
     detector: Detector,
     flat_state: Float[Array, "N"],
     grey: UInt8[Array, "H W"],
@@ -55,7 +56,7 @@ class Tracker:
             faces = tracker.update(frame.image, frame.time)
     """
 
-    def __init__(self, model: AnyModel, *, camera: Any = None, max_faces: int = 8) -> None:
+    def __init__(self, model: Estimator, *, camera: Any = None, max_faces: int = 8) -> None:
         if not 1 <= max_faces <= MOST_FACES:
             raise InputError(f"max_faces must be from 1 to {MOST_FACES}")
         self.camera = camera

@@ -8,13 +8,14 @@ import jax
 import numpy as np
 
 from jfacecascade.errors import InputError
-from jfacecascade.faces import AnyModel, analyse_face
+from jfacecascade.estimator import Estimator
+from jfacecascade.faces import analyse_face
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.io.atomic import replacing
 
 
 def export(
-    model: AnyModel,
+    model: Estimator,
     path: str | Path,
     image_shape: Sequence[int],
     *,

@@ -8,16 +8,16 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jfacecascade.descriptors import lbp
 from jfacecascade.descriptors.features import FACE_UNIT_MM, State, head_frame
-from jfacecascade.estimator import Image
+from jfacecascade.estimator import Estimator, Image
 from jfacecascade.geometry.cameras import Camera, make_camera
-from jfacecascade.geometry.frames import frame_from_box
+from jfacecascade.geometry.frames import Frame, frame_from_box
 from jfacecascade.geometry.layouts import Layout
 from jfacecascade.head.perspective import Head, perspective_step, place_head
 from jfacecascade.head.shape_model import GRAZING, ShapeModel, facing
 from jfacecascade.head.weak_perspective import fit_pose_shape
 from jfacecascade.image.crops import Crop, crop_face
 from jfacecascade.multiview.part_model import PartModel, find_parts
-from jfacecascade.pytree import Struct, static
+from jfacecascade.pytree import static
 
 SIDES = (20, 10, 5)
 VIEW_SIDE = 104
@@ -28,7 +28,7 @@ PART_WEIGHT = 0.4  # the part model's points are this coarse beside a cascade's
 DISTANT_MM = 2000.0
 
 
-class MultiView(Struct):
+class MultiView(Estimator, kind="multi-view"):
     """A scoring function per landmark, the part model that starts the fit, and the 3D model."""
 
     scorers: Float[Array, "D cells 256"]
@@ -36,6 +36,15 @@ class MultiView(Struct):
     shape_model: ShapeModel
     layout: Layout = static()
     self_occlusion: bool = static(default=True)  # whether hidden points are left out
+
+    def observe(
+        self,
+        image: Image,
+        box: Float[Array, "4"],
+        camera: Camera | None,
+        frame: Frame | None = None,
+    ) -> tuple[State, None]:
+        return run_multiview(self, image, box, camera), None
 
 
 def run_multiview(

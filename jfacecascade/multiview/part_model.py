@@ -14,7 +14,7 @@ GRID = 36  # positions along each axis, a pixel apart
 RESOLUTION = resolution(SIDES)
 
 
-class PartModel(Struct):
+class PartModel(Struct, kind="part model"):
     """score = Σ appearance − Σ stiffness × (offset from the parent − rest)², in grid steps."""
 
     appearance: Float[Array, "P cells 256"]

@@ -3,11 +3,13 @@
 import functools
 import io
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+
+from jfacecascade._xla import per_device
 
 Tree = TypeVar("Tree")
 Item = TypeVar("Item")
@@ -23,18 +25,9 @@ def over_devices(function: Callable, shared: int, devices: tuple[jax.Device, ...
 
     The devices never wait for each other, so several threads may call it at once.
     """
-
-    def sharded(*arguments: Any) -> Any:
-        specs = (jax.P(),) * shared + (jax.P("faces"),) * (len(arguments) - shared)
-        return jax.shard_map(
-            function,
-            mesh=mesh_of(devices),
-            in_specs=specs,
-            out_specs=jax.P("faces"),
-            check_vma=False,
-        )(*arguments)
-
-    return jax.jit(sharded if len(devices) > 1 else function)
+    if len(devices) > 1:
+        function = per_device(function, mesh_of(devices), jax.P("faces"), shared)
+    return jax.jit(function)
 
 
 def own_share(items: Sequence[Item]) -> Sequence[Item]:

@@ -8,13 +8,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Real
 
-from jfacecascade._xla import fenced
 from jfacecascade.descriptors.features import upright_frame
 from jfacecascade.detector.network import Detector
 from jfacecascade.detector.search import Detections, find_candidates
 from jfacecascade.detector.suppression import CANDIDATE, belief
-from jfacecascade.estimator import Assessment
-from jfacecascade.faces import AnyModel
+from jfacecascade.estimator import Assessment, Estimator
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.frames import Frame, box_of, frame_from_box
 from jfacecascade.geometry.rotations import unit
@@ -90,13 +88,13 @@ def detect_in_frame(detector: Detector, grey: Real[Array, "H W"], slots: int) ->
     """At the size that keeps faces of 40 px, or of 1/50 of a very large frame."""
     step = 1
     while max(grey.shape) > (400 if step == 1 else 1024):
-        grey, step = fenced(lambda grey=grey: halve(grey)), 2 * step  # type: ignore[misc]
+        grey, step = halve(grey), 2 * step
     found = find_candidates(detector, grey, slots, CANDIDATE)
     return found.replace(box=found.box * step + (step - 1) / 2 * jnp.array([1, 1, 0, 0]))
 
 
 def observe_faces(
-    model: AnyModel,
+    model: Estimator,
     grey: Real[Array, "H W"],
     camera: Camera | None,
     expected: Frame,

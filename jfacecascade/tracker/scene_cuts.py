@@ -5,7 +5,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Real
 
-from jfacecascade._xla import fenced, look_up
+from jfacecascade._xla import look_up
 from jfacecascade.image.pixels import halve
 
 CELLS = 24  # along each side of a thumbnail
@@ -17,8 +17,8 @@ CHANGED_LEVELS, CHANGED_SHARE, SAME_EDGES = 12.0, 0.45, 0.3
 
 def thumbnail(grey: Real[Array, "H W"]) -> Float[Array, "24 24"]:
     rows, columns = (np.linspace(0, side - 1, 4 * CELLS).astype(int) for side in grey.shape)
-    samples = fenced(lambda: look_up(grey, rows[:, None] * grey.shape[1] + columns).astype(float))
-    return fenced(lambda: halve(halve(samples)))
+    samples = look_up(grey, rows[:, None] * grey.shape[1] + columns).astype(float)
+    return halve(halve(samples))
 
 
 def is_blank(picture: Float[Array, "24 24"]) -> Bool[Array, ""]:

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jfacecascade.faces import AnyModel
+from jfacecascade.estimator import Estimator
 from jfacecascade.geometry.frames import Frame
 from jfacecascade.pytree import Struct
 from jfacecascade.tracker import scene_cuts
@@ -36,7 +36,7 @@ class TrackerState(Struct):
     scene: Float[Array, "24 24"]  # the last frame that was not blank
 
 
-def init_tracker(model: AnyModel, max_faces: int = 8) -> TrackerState:
+def init_tracker(model: Estimator, max_faces: int = 8) -> TrackerState:
     """A tracker that has seen nothing. Empty slots cost next to no time, except under `vmap`."""
 
     def zeros(*shape: int) -> Array:

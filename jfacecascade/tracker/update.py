@@ -6,16 +6,16 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Real
 
-from jfacecascade._xla import fenced
 from jfacecascade.descriptors.features import State
 from jfacecascade.detector.network import Detector
 from jfacecascade.detector.search import Detections
-from jfacecascade.faces import AnyModel, Faces, face_from
+from jfacecascade.estimator import Estimator
+from jfacecascade.faces import Faces, face_from
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.frames import box_of
 from jfacecascade.geometry.rotations import unit
 from jfacecascade.head.weak_perspective import fit_pose_shape
-from jfacecascade.image.pixels import to_grey
+from jfacecascade.image.pixels import to_grey, to_levels
 from jfacecascade.tracker import scene_cuts
 from jfacecascade.tracker.association import associate, with_new_faces
 from jfacecascade.tracker.observations import (
@@ -44,7 +44,7 @@ PLAIN_ERROR = 0.015  # of a face's side, for checkpoints without an expected err
 
 
 def update_tracker(
-    model: AnyModel,
+    model: Estimator,
     detector: Detector,
     state: TrackerState,
     image: Real[ArrayLike, "H W *rgb"],
@@ -59,7 +59,7 @@ def update_tracker(
     """
     image, time = jnp.asarray(image), jnp.asarray(time, state.time.dtype)
     chex.assert_shape(image, (None, None) if image.ndim == 2 else (None, None, 3))
-    grey = image if image.ndim == 2 else fenced(lambda: to_grey(image))
+    grey = to_grey(to_levels(image))
     size, slots = jnp.array(grey.shape[::-1], float), len(state.followed)
     seconds, scene = jnp.maximum(time - state.time, 1e-3), scene_cuts.thumbnail(grey)
 
@@ -71,7 +71,7 @@ def update_tracker(
     expected = tracks.frame.replace(origin=tracks.frame.origin + moved)
 
     # Without a score only the detector can tell that a face is still there.
-    scored = getattr(model, "assessment_map", None) is not None
+    scored = model.has_score
     due = (state.since_detection + seconds >= DETECT_SECONDS) & ~followed.all()
     due |= ~followed.any() | (alive & ~followed).any() | (not scored)
     nothing = Detections(jnp.zeros((slots, 4)), jnp.zeros(slots), jnp.zeros(slots, bool))
@@ -155,7 +155,7 @@ def _advanced(
 
 
 def _face_of(
-    model: AnyModel, track: Track, seen: Observation, camera: Camera | None, size: Array
+    model: Estimator, track: Track, seen: Observation, camera: Camera | None, size: Array
 ) -> Faces:
     """The smoothed points, with pose and expression fitted to the track's own head."""
     shape_model, points = model.shape_model, track.motion.points

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,17 +11,13 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float
 
-from jfacecascade.cascade.stages import Model, Stage, init_state, run_stage, zero_maps
-from jfacecascade.descriptors.learned import GRID, init_learned_descriptor
+from jfacecascade.cascade.stages import Model, Stage, init_state, run_stage
 from jfacecascade.evaluation.evaluate import Evaluation
 from jfacecascade.geometry.layouts import Layout
-from jfacecascade.head.shape_model import ShapeModel
 from jfacecascade.pytree import Struct
 from jfacecascade.training.batches import Batch, Sampler
 from jfacecascade.training.descent import Schedule, descend, optimiser_for
 
-UPRIGHT_VIEW = (120, 82.0)
-STAGE_PATCHES = (((1, 8), (2, 8)), ((0, 8), (1, 8)), ((0, 10), (1, 8)))
 FAILED_FIT = 0.1  # the mean error, in box sides, that the score should flag
 HIDDEN_MATRICES = (".embed[", ".narrow", ".widen", ".mix", ".gather")
 
@@ -34,70 +29,6 @@ class Learning(Struct):
     assessment_map: Float[Array, "_ 2*D+1"]
     # Per source, a correction to the linear map from the model's points to that source's layout.
     corrections: Float[Array, "S P D"]
-
-
-def init_learned_model(
-    layout: Layout,
-    shape_model: ShapeModel,
-    mean_shape: Float[np.ndarray, "D 2"],
-    seed: int = 0,
-    feedback: bool = True,
-) -> Model:
-    """An untrained cascade: a whole-face stage, then three that look at the landmarks."""
-    rng, count = np.random.default_rng(seed), len(layout)
-    descriptors = [
-        init_learned_descriptor(
-            rng,
-            GRID**2,
-            0,
-            ((1, 8), (2, 6)),
-            blocks=3,
-            local=10,
-            context=160,
-            view=(88, 54.0),
-            on_grid=True,
-        )
-    ]
-    for patches in STAGE_PATCHES:
-        options: dict[str, Any] = {
-            "view": UPRIGHT_VIEW,
-            "turn_upright": len(descriptors) == 1,
-            "feedback": feedback,
-        }
-        descriptors.append(
-            init_learned_descriptor(
-                rng, count, len(descriptors[-1].gather_bias), patches, **options
-            )
-        )
-
-    stages = []
-    for descriptor in descriptors:
-        width = 0 if descriptor.on_grid else descriptor.specialise.shape[-1]
-        visibility_map, landmark_map = zero_maps(
-            count * width + len(descriptor.gather_bias), shape_model
-        )
-        if width:
-            # A token's first channels start out as its own point's step and visibility.
-            own = np.arange(count)
-            landmark_map[own * width, 2 * own] = landmark_map[own * width + 1, 2 * own + 1] = 0.5
-            visibility_map[own * width + 2, own] = 1.0
-        stages.append(
-            Stage(
-                descriptor,
-                jnp.asarray(visibility_map),
-                jnp.asarray(landmark_map),
-                True,
-                feedback,
-                feedback,
-            )
-        )
-    return Model(
-        tuple(stages),
-        shape_model,
-        jnp.asarray(mean_shape),
-        jnp.zeros((len(visibility_map), 2 * count + 1)),
-        layout,
-    )
 
 
 def layout_maps(layout: Layout, sampler: Sampler) -> Float[np.ndarray, "S P D"]:
@@ -132,8 +63,8 @@ def sample_loss(
     """Point distance and visibility cross-entropy after every stage, plus the assessment's losses."""
     state, total = init_state(model, sample.box), jnp.zeros(())
     placed = sample.has_position / jnp.maximum(sample.has_position.sum(), 1)
-    for number, stage in enumerate(model.stages, 1):
-        state, _, assessment = run_stage(model, stage, sample.crop, state)
+    for number in range(len(model.stages)):
+        state, _, assessment = run_stage(model, number, sample.crop, state)
         points = to_source @ state.landmarks + correction @ (
             state.landmarks - state.landmarks.mean(0)
         )
@@ -144,7 +75,7 @@ def sample_loss(
         assumed = 0.3 * sample.has_position * lax.stop_gradient(visibility) ** 2
         surprise = -jnp.log(jnp.where(sample.visible, visibility, 1 - visibility))
         occlusion = jnp.mean(jnp.where(sample.visibility_known, 1, assumed) * surprise)
-        total += (1.0 if number == len(model.stages) else 0.5) * (50 * error + 1.5 * occlusion)
+        total += (1.0 if number + 1 == len(model.stages) else 0.5) * (50 * error + 1.5 * occlusion)
         # Later stages teach earlier ones through the context and the visibility. Each corrects
         # the positions it is given, so through those it has next to nothing to say.
         state = lax.stop_gradient(state).replace(

@@ -43,7 +43,7 @@ def init_linear_model(
     shape_model: ShapeModel,
     mean_shape: Float[np.ndarray, "D 2"],
     descriptors: Sequence[Descriptor],
-    **ablation: bool,
+    **ablation: Any,
 ) -> Model:
     """A stage for each descriptor, whose maps are zero."""
     # Starting from the 3D mean's own projection makes the start truly frontal and undeformed.

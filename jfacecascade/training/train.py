@@ -12,9 +12,9 @@ import numpy as np
 from jfacecascade.cascade.stages import Model
 from jfacecascade.descriptors.features import Descriptor
 from jfacecascade.errors import InputError
+from jfacecascade.estimator import Estimator
 from jfacecascade.evaluation.evaluate import Evaluation, evaluate
 from jfacecascade.evaluation.predictions import predict_for_labels
-from jfacecascade.faces import AnyModel
 from jfacecascade.geometry.layouts import Layout
 from jfacecascade.head.shape_model import ShapeModel
 from jfacecascade.io.checkpoints.store import SHIPPED, check_replaceable, load, save
@@ -63,7 +63,7 @@ SIFT_INPUTS, SIFT_INPUTS_WITH_GAPS = 2600, 850
 
 @dataclasses.dataclass(frozen=True)
 class Training:
-    model: AnyModel
+    model: Estimator
     validation: Evaluation | None  # on the images held out; none under 20 images
     problems: Sequence[InputError]  # inputs that were left out
 
@@ -208,7 +208,7 @@ def train(
 
     solving = SIFT_SOLVING if linear else TRANSFER_SOLVING
     solving = dataclasses.replace(solving, starts=starts or solving.starts, seed=seed)
-    model: AnyModel
+    model: Estimator
     if descriptor == "learned":
         if steps:
             guide = fine_tuned(guide, source, steps, seed)

@@ -104,7 +104,13 @@ def init_transfer_model(
         first += passing_on.shape[1]
     visibility_map[-1] = -np.log(19)  # the log odds that the stage starts from
     descriptor = TransferDescriptor(guide, jnp.asarray(places), jnp.asarray(neighbours))
-    stage = Stage(descriptor, jnp.asarray(visibility_map), jnp.asarray(landmark_map), log_odds=True)
+    stage = Stage(
+        descriptor,
+        jnp.asarray(visibility_map),
+        jnp.asarray(landmark_map),
+        log_odds=True,
+        cropping=guide.cropping,
+    )
     return Model(
         (stage,),
         shape_model,

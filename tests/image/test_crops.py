@@ -9,14 +9,15 @@ from jfacecascade.inference.predict import cut_out, stacked
 
 
 @pytest.mark.parametrize("shape", [(90, 70), (701, 533, 3), (333, 1201), (255, 508)])
-def test_host_and_device_cut_the_same_crop(rng, shape):
+@pytest.mark.parametrize("cropping", [jfc.Cropping(), jfc.Cropping(96, 50, True)])
+def test_host_and_device_cut_the_same_crop(rng, shape, cropping):
     image = rng.integers(0, 256, shape, np.uint8)
     boxes = np.column_stack(
         [rng.uniform(-700, 900, (40, 2)), np.exp(rng.uniform(2, 7, (40, 1))) * [1, 1.2]]
     ).astype(np.float32)
     crops = jax.jit(jax.vmap(jfc.crop_face, (None, 0)))(image, boxes)
     for index, box in enumerate(boxes):
-        (pixels,), (place,) = stacked([cut_out(image, box)])
+        (pixels,), (place,) = stacked([cut_out(image, box, cropping)], cropping)
         beyond = [(0, len(pixels) - side) for side in crops.pixels.shape[1:]]
         np.testing.assert_array_equal(np.pad(crops.pixels[index], beyond), pixels)
         np.testing.assert_array_equal([*crops.origin[index], crops.step[index]], place[4:7])

@@ -8,13 +8,14 @@ import pytest
 from PIL import Image
 
 import jfacecascade as jfc
+from jfacecascade.cascade.config import CascadeConfig, init_learned_model
 from jfacecascade.cli import main as cli
 from jfacecascade.detector.network import init_detector, score_cells
 from jfacecascade.training import detector as detector_training
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Sampler, Source
 from jfacecascade.training.descent import Schedule, descend
-from jfacecascade.training.learned import init_learned_model, train_descriptors, train_score
+from jfacecascade.training.learned import train_descriptors, train_score
 from jfacecascade.training.occluders import Occluders
 
 from conftest import BOX, warped_portraits, write_coco
@@ -115,7 +116,9 @@ def test_a_new_layout_on_the_default_descriptors(tmp_path, portrait, face):
 
 def test_optax_lowers_the_error_of_a_new_cascade(tmp_path, portrait, face, default):
     labels = jfc.read_labels(warped_portraits(tmp_path, portrait, face.landmarks, 4))
-    model = init_learned_model(default.layout, default.shape_model, default.mean_shape)
+    model = init_learned_model(
+        CascadeConfig(), default.layout, default.shape_model, default.mean_shape
+    )
     model = model.replace(stages=model.stages[:2])
     sampler = Sampler([Source(labels, 1, 0.1)], Augmentation(wide_roll_share=0))
     trained = train_descriptors(model, sampler, Schedule(120, 16, warm_up=10))

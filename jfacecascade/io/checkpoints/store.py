@@ -1,64 +1,33 @@
-"""Checkpoints: `model.json` describes a pytree, and orbax holds its arrays under `arrays/`."""
+"""Checkpoints: orbax holds a pytree's arrays, and `model.json` describes the rest of it."""
 
-import contextlib
-import dataclasses
 import json
-import logging
 import os
-import zlib
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
-from jfacecascade.cascade.stages import Model, Stage
 from jfacecascade.cascade.transfer import TransferDescriptor
-from jfacecascade.descriptors.learned import Block, LearnedDescriptor
+from jfacecascade.descriptors.learned import LearnedDescriptor
 from jfacecascade.descriptors.sift import SiftDescriptor
-from jfacecascade.detector.network import CloseLook, Detector, Layer, Scan
+from jfacecascade.detector.network import Detector
 from jfacecascade.errors import InputError, first_line
-from jfacecascade.geometry.layouts import Layout
-from jfacecascade.head.shape_model import ShapeModel
 from jfacecascade.io.atomic import replacing
+from jfacecascade.io.checkpoints import format1, format2
 from jfacecascade.multiview.fit import MultiView
-from jfacecascade.multiview.part_model import PartModel
+from jfacecascade.pytree import Keys, field_names, from_plain
 
-
-@contextlib.contextmanager
-def _root_logger_spared() -> Iterator[None]:
-    """Orbax logs through absl, which configures the root logger if it finds no handler there."""
-    logging.root.addHandler(placeholder := logging.NullHandler())
-    try:
-        yield
-    finally:
-        logging.root.removeHandler(placeholder)
-
-
-with _root_logger_spared():
-    import orbax.checkpoint as ocp
-
-FORMAT_VERSION = 1
+# Importing these registers their kinds.
+_ = Detector, LearnedDescriptor, MultiView, SiftDescriptor, TransferDescriptor
+FORMAT_VERSION = 2
 DESCRIPTION = "model.json"
-# Loading builds these classes and those the caller passes, so a checkpoint can run no code.
-CLASSES: tuple[type, ...] = (
-    Model,
-    Stage,
-    ShapeModel,
-    Layout,
-    LearnedDescriptor,
-    Block,
-    SiftDescriptor,
-    TransferDescriptor,
-    Detector,
-    Scan,
-    CloseLook,
-    Layer,
-    MultiView,
-    PartModel,
+# What orbax writes, in either format, and what file browsers leave in any folder they show.
+OWN_FILES = (
+    "arrays|d|_(CHECKPOINT_)?METADATA|_sharding|array_metadatas|commit_success.txt|manifest.ocdbt"
 )
-HALF_PRECISION_FROM = 4096  # smaller arrays, the geometry among them, are never rounded
+OWN_FILES += r"|ocdbt.process_\d+|model.json|\.DS_Store|\._.*|Thumbs.db|desktop.ini"
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 # A wheel holds the checkpoints inside the package, and a checkout beside it.
@@ -80,45 +49,18 @@ def save(model: Any, folder: str | Path, *, half_precision: bool = False) -> Non
     """
     folder = Path(folder)
     check_replaceable(folder)
-    chunks: dict[str, list[np.ndarray]] = {}
-
-    def encode(node: Any, round_off: bool) -> Any:
-        if dataclasses.is_dataclass(node):
-            round_off = round_off and not isinstance(node, ShapeModel)
-            fields = {
-                f.name: encode(getattr(node, f.name), round_off) for f in dataclasses.fields(node)
-            }
-            return {"class": type(node).__name__, "fields": fields}
-        if isinstance(node, tuple | list):
-            return [encode(item, round_off) for item in node]
-        if isinstance(node, dict):
-            return {"items": {key: encode(item, round_off) for key, item in node.items()}}
-        if isinstance(node, jax.Array | np.ndarray | np.generic):
-            array = np.asarray(node)
-            small = round_off and array.dtype == np.float32 and array.size >= HALF_PRECISION_FROM
-            stored = array.astype(np.float16) if small else array
-            # One vector per type restores many times faster than one orbax entry per array.
-            same_type = chunks.setdefault(stored.dtype.name, [])
-            start = sum(chunk.size for chunk in same_type)
-            same_type.append(stored.ravel())
-            return {
-                "stored": stored.dtype.name,
-                "start": start,
-                "shape": array.shape,
-                "dtype": array.dtype.name,
-            }
-        return node
-
-    tree = encode(model, half_precision)
-    vectors = {name: np.concatenate(parts) for name, parts in chunks.items()}
-    description = {"format_version": FORMAT_VERSION, "checksums": _checksums(vectors), "tree": tree}
-    with replacing(folder) as draft:
-        draft.mkdir()
-        with _checkpointer() as checkpointer:
-            checkpointer.save(draft / "arrays", vectors)
-        # Orbax needs only that this file is there, and writes the machine's path into it.
-        (draft / "arrays/commit_success.txt").write_bytes(b"")
-        (draft / DESCRIPTION).write_text(json.dumps(description, separators=(",", ":")), "utf-8")
+    try:
+        with replacing(folder) as draft:
+            description = format2.write(draft, model, half_precision)
+            (draft / DESCRIPTION).write_text(
+                json.dumps(description, separators=(",", ":")), "utf-8"
+            )
+    except (OSError, ValueError, TypeError) as error:
+        # Tensorstore reports a full disk as a ValueError, with the system's words deep inside.
+        cause = re.search(r"OS error \d+: (?:E[A-Z]+ )?([^]]+)", str(error))
+        raise InputError(
+            f"{folder}: cannot be written ({cause[1] if cause else first_line(error)})"
+        ) from error
 
 
 def check_replaceable(folder: Path) -> None:
@@ -131,7 +73,7 @@ def check_replaceable(folder: Path) -> None:
     if not os.access(next(parent for parent in place.parents if parent.exists()), os.W_OK):
         raise InputError(f"{folder}: cannot be written")
     names = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    if names and names != {DESCRIPTION, "arrays"}:
+    if names and not (DESCRIPTION in names and all(re.fullmatch(OWN_FILES, n) for n in names)):
         raise InputError(
             f"{folder}: holds files that are no checkpoint's; choose a new or empty folder"
         )
@@ -163,26 +105,19 @@ def load(
             f"{checkpoint}: no checkpoint there; the shipped ones are {', '.join(shipped_names())}"
         )
     own = descriptor if isinstance(descriptor, Sequence) else [descriptor]
-    classes = {cls.__name__: cls for cls in (*CLASSES, *own)}
-    classes["GuidedDescriptor"] = TransferDescriptor
 
-    def decode(node: Any) -> Any:
-        if isinstance(node, list):
-            return tuple(map(decode, node))
-        if not isinstance(node, dict):
-            return node
-        if "items" in node:
-            return {key: decode(item) for key, item in node["items"].items()}
-        if "stored" in node:
-            values = vectors[node["stored"]][node["start"] :][: int(np.prod(node["shape"]))]
-            return values.reshape(node["shape"]).astype(node["dtype"])
-        if node["class"] not in classes:
+    def build(keys: Keys, node: dict[str, Any]) -> Any:
+        if "array" in node:
+            return arrays[keys].astype(node["array"]["dtype"])
+        # A class is known by its fields, so that it may be renamed; its name only breaks a tie.
+        fitting = [cls for cls in own if set(field_names(cls)) == node["fields"].keys()]
+        named = [cls for cls in fitting if cls.__name__ == node["custom"]] or fitting
+        if len(set(named)) != 1:
             raise InputError(
-                f"{checkpoint}: uses the custom class {node['class']!r}; pass it as descriptor="
+                f"{checkpoint}: uses the custom class {node['custom']!r}, with the fields "
+                f"{', '.join(node['fields'])}; pass it as descriptor="
             )
-        return classes[node["class"]](
-            **{name: decode(item) for name, item in node["fields"].items()}
-        )
+        return named[0]
 
     try:
         description = json.loads((folder / DESCRIPTION).read_bytes())
@@ -190,30 +125,15 @@ def load(
             raise InputError(
                 f"{checkpoint}: has format version {version}, newer than {FORMAT_VERSION}; upgrade jfacecascade"
             )
-        as_numpy = {
-            name: ocp.RestoreArgs(restore_type=np.ndarray) for name in description["checksums"]
-        }
-        with _checkpointer() as checkpointer:
-            vectors = checkpointer.restore(folder.resolve() / "arrays", restore_args=as_numpy)
-        if _checksums(vectors) != description["checksums"]:
-            raise ValueError("its arrays do not match their checksums")
-        model = decode(description["tree"])
+        if version == 1:
+            custom = [(cls.__name__, field_names(cls)) for cls in own]
+            tree, arrays = format1.read(folder, description, custom)
+        else:
+            tree, arrays = format2.read(folder, description)
+        # Only the package's kinds and the caller's classes are built, so a checkpoint runs no code.
+        model = from_plain(tree, build)
     except InputError:
         raise
     except Exception as error:  # orbax and tensorstore raise plain Exceptions, among others
         raise InputError(f"{checkpoint}: damaged checkpoint ({first_line(error)})") from error
     return jax.device_put(model, sharding)
-
-
-def _checksums(vectors: dict[str, np.ndarray]) -> dict[str, int]:
-    return {name: zlib.crc32(vector.tobytes()) for name, vector in vectors.items()}
-
-
-@contextlib.contextmanager
-def _checkpointer() -> Iterator[ocp.Checkpointer]:
-    # Each process reads and writes for itself, so none waits for the others.
-    me = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
-    with _root_logger_spared():
-        handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-        yield ocp.Checkpointer(handler, multiprocessing_options=alone)
