@@ -12,14 +12,13 @@ from jfacecascade.multiview.fit import RESOLUTION, SIDES, VIEW_SIDE
 from jfacecascade.training.batches import Source, mean_shape
 from jfacecascade.training.multiview import schedule_of, train_scorers
 
-from support import report, samplers, sets
+from recipes import multiview as recipe
+from support import report, sets
 
 model, default = jfc.load("multiview"), jfc.load("default")
 inner = [IBUG68.names.index(name) for name in INNER49.names]
-schedule, blank = schedule_of(samplers.MULTIVIEW_STEPS), model.replace(scorers=0 * model.scorers)
-two_class = train_scorers(
-    blank, samplers.multiview_sampler(), schedule, sets.RUNS / "two-class", False
-)
+schedule, blank = schedule_of(recipe.STEPS), model.replace(scorers=0 * model.scorers)
+two_class = train_scorers(blank, recipe.sampler(), schedule, sets.RUNS / "two-class", False)
 train = sets.split("300w")[0]
 typical = mean_shape(Source(train.with_points(INNER49), outlines=train.points))
 

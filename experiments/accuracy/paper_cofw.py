@@ -4,9 +4,10 @@ import dataclasses
 import sys
 
 import jfacecascade as jfc
-from jfacecascade.training.train import SIFT_SOLVING
+from jfacecascade.training.linear import SIFT_SOLVING
 
-from support import report, samplers, sets
+from recipes import cofw_paper
+from support import report, sets
 
 model, test = jfc.load("cofw-paper"), sets.labels("cofw-test")
 rows = []
@@ -49,8 +50,6 @@ if "--ablation" in sys.argv:
         ("with occlusion", True, False, 6.61),
         ("with all", True, True, 6.40),
     ):
-        variant = samplers.cofw_paper(
-            solving=solving, use_visibility=use_visibility, use_fit=use_fit
-        )
+        variant = cofw_paper.build(solving=solving, use_visibility=use_visibility, use_fit=use_fit)
         rows.append([name, jfc.evaluate(variant, test).figures["nme"], papers])
     report.table(["cascade", "NME", "paper"], rows)

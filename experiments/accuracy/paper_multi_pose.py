@@ -6,7 +6,7 @@ import jfacecascade as jfc
 from jfacecascade.geometry.layouts import INNER51
 from jfacecascade.training.batches import Source
 from jfacecascade.training.head_mesh import build_shape_model
-from jfacecascade.training.train import SIFT_AUGMENTATION, SIFT_SOLVING, train_linear
+from jfacecascade.training.linear import SIFT_AUGMENTATION, SIFT_SOLVING, train_linear
 
 from accuracy import by_yaw
 from support import report, samplers, sets

@@ -20,7 +20,9 @@ from jfacecascade.head.shape_model import ShapeModel
 from jfacecascade.head.weak_perspective import Y_UP, fit_pose_shape, frontal_fit, project
 from jfacecascade.runtime.devices import gathered, over_devices, own_share
 from jfacecascade.runtime.threads import map_in_order
-from jfacecascade.training.batches import Batch, Sampler
+from jfacecascade.training.augment import Augmentation
+from jfacecascade.training.batches import Batch, Sampler, Source, mean_shape
+from jfacecascade.training.occluders import Occluders
 from jfacecascade.training.regression import Moments, add_samples, no_samples, solve
 
 CHUNK, BLOCK = 32, 1024  # samples per compiled call, and per addition to the moments
@@ -36,6 +38,46 @@ class Solving:
     least_spread: float = 0.0  # see `solve`
     start_noise: float = 0.0  # deforms the starting shapes by this many standard deviations
     seed: int = 0
+
+
+# Linear stages cannot absorb the variety that learned ones can.
+SIFT_AUGMENTATION = Augmentation(
+    roll=7,
+    wide_roll_share=0,
+    keystone=0.03,
+    box_styles=((-0.08, 1.04), (-0.18, 1.12)),
+    box_shift=0.05,
+    box_scale=0.07,
+    exact_box_share=0.55,
+    occluded_share=0.25,
+    degraded_share=0.1,
+    cut_share=0.03,
+)
+SIFT_SOLVING = Solving(
+    starts=32, visibility_starts=8, ridge=0.3, visibility_ridge=0.7, start_noise=0.3
+)
+SIFT_COMPONENTS, SIFT_INPUTS, SIFT_INPUTS_WITH_GAPS = 88, 2600, 850
+
+
+def train_linear(
+    source: Source,
+    shape_model: ShapeModel,
+    occluders: Occluders = Occluders(),  # noqa: B008
+    augmentation: Augmentation = SIFT_AUGMENTATION,
+    solving: Solving = SIFT_SOLVING,
+    descriptors: Sequence[Descriptor] = (),
+    **ablation: bool,
+) -> Model:
+    """The paper's method: linear maps over four stages of SIFT, or over the given descriptors."""
+    labels = source.labels
+    assert labels.layout is not None
+    sampler = Sampler([source], dataclasses.replace(augmentation, occluders=occluders))
+    start = functools.partial(init_linear_model, labels.layout, shape_model, mean_shape(source))
+    if not descriptors:
+        inputs = SIFT_INPUTS if labels.flags.all() else SIFT_INPUTS_WITH_GAPS
+        components = min(inputs // len(labels.layout), SIFT_COMPONENTS)
+        descriptors = reduced_sift(start(()), sampler, components, ablation.get("use_fit", True))
+    return solve_stages(start(descriptors, **ablation), sampler, solving)
 
 
 def init_linear_model(

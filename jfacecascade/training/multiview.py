@@ -20,7 +20,7 @@ from jfacecascade.multiview import part_model
 from jfacecascade.multiview.fit import RESOLUTION, SIDES, VIEW_SIDE, MultiView
 from jfacecascade.multiview.part_model import PartModel
 from jfacecascade.training.augment import Augmentation
-from jfacecascade.training.batches import Batch, Sampler
+from jfacecascade.training.batches import Batch, Sampler, mean_shape
 from jfacecascade.training.descent import Schedule, descend
 
 AUGMENTATION = Augmentation(
@@ -28,8 +28,25 @@ AUGMENTATION = Augmentation(
 )
 # The iBUG points that make good parts, the root first: nose, eye corners and lips.
 PART_POINTS = (30, 27, 39, 42, 36, 45, 48, 54, 57)
+STEPS = 2000
 RIVALS = 24  # positions per landmark and sample, among which the worst violator is sought
 FARTHEST = 11.0  # of those from the true position, in the view's pixels
+
+
+def train_multiview(
+    sampler: Sampler,
+    shape_model: ShapeModel,
+    steps: int = STEPS,
+    seed: int = 0,
+    resume_from: Path | None = None,
+) -> MultiView:
+    """The part model, and then the scoring functions."""
+    layout = sampler.sources[0].labels.layout
+    assert layout is not None
+    model = init_multiview(layout, shape_model, mean_shape(sampler.sources[0]))
+    schedule = schedule_of(steps, seed)
+    model = train_parts(model, sampler, schedule, resume_from and resume_from / "parts")
+    return train_scorers(model, sampler, schedule, resume_from and resume_from / "scorers")
 
 
 def init_multiview(

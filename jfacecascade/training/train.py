@@ -1,7 +1,6 @@
 """`train`: from label files to a checkpoint."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -16,17 +15,15 @@ from jfacecascade.estimator import Estimator
 from jfacecascade.evaluation.evaluate import Evaluation, evaluate
 from jfacecascade.evaluation.predictions import predict_for_labels
 from jfacecascade.geometry.layouts import Layout
-from jfacecascade.head.shape_model import ShapeModel
 from jfacecascade.io.checkpoints.store import SHIPPED, check_replaceable, load, save
 from jfacecascade.io.labels.reader import read_labels
 from jfacecascade.io.labels.table import Labels, concatenate, image_numbers
-from jfacecascade.multiview.fit import MultiView
 from jfacecascade.training import multiview
 from jfacecascade.training.augment import Augmentation
-from jfacecascade.training.batches import Sampler, Source, mean_shape
+from jfacecascade.training.batches import Sampler, Source
 from jfacecascade.training.descent import Schedule
 from jfacecascade.training.learned import calibrate_error, train_descriptors
-from jfacecascade.training.linear import Solving, init_linear_model, reduced_sift, solve_stages
+from jfacecascade.training.linear import SIFT_SOLVING, Solving, solve_stages, train_linear
 from jfacecascade.training.occluders import Occluders
 from jfacecascade.training.transfer import (
     infer_layout,
@@ -35,30 +32,12 @@ from jfacecascade.training.transfer import (
     placed_shape_model,
 )
 
-# Linear stages cannot absorb the variety that learned ones can.
-SIFT_AUGMENTATION = Augmentation(
-    roll=7,
-    wide_roll_share=0,
-    keystone=0.03,
-    box_styles=((-0.08, 1.04), (-0.18, 1.12)),
-    box_shift=0.05,
-    box_scale=0.07,
-    exact_box_share=0.55,
-    occluded_share=0.25,
-    degraded_share=0.1,
-    cut_share=0.03,
-)
-SIFT_SOLVING = Solving(
-    starts=32, visibility_starts=8, ridge=0.3, visibility_ridge=0.7, start_noise=0.3
-)
 TRANSFER_AUGMENTATION = Augmentation(occluded_share=0.25, degraded_share=0.15)
 TRANSFER_SOLVING = Solving(
     starts=8, visibility_starts=4, ridge=3.0, visibility_ridge=2.0, least_spread=0.1
 )
 # A point that some faces lack needs a system of its own, so those systems are kept smaller.
 MOST_POINTS, MOST_POINTS_WITH_GAPS = 200, 110
-LBP_STEPS, SIFT_COMPONENTS = 2000, 88
-SIFT_INPUTS, SIFT_INPUTS_WITH_GAPS = 2600, 850
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,27 +45,6 @@ class Training:
     model: Estimator
     validation: Evaluation | None  # on the images held out; none under 20 images
     problems: Sequence[InputError]  # inputs that were left out
-
-
-def train_linear(
-    source: Source,
-    shape_model: ShapeModel,
-    occluders: Occluders = Occluders(),  # noqa: B008
-    augmentation: Augmentation = SIFT_AUGMENTATION,
-    solving: Solving = SIFT_SOLVING,
-    descriptors: Sequence[Descriptor] = (),
-    **ablation: bool,
-) -> Model:
-    """The paper's method: linear maps over four stages of SIFT, or over the given descriptors."""
-    labels = source.labels
-    assert labels.layout is not None
-    sampler = Sampler([source], dataclasses.replace(augmentation, occluders=occluders))
-    start = functools.partial(init_linear_model, labels.layout, shape_model, mean_shape(source))
-    if not descriptors:
-        inputs = SIFT_INPUTS if labels.flags.all() else SIFT_INPUTS_WITH_GAPS
-        components = min(inputs // len(labels.layout), SIFT_COMPONENTS)
-        descriptors = reduced_sift(start(()), sampler, components, ablation.get("use_fit", True))
-    return solve_stages(start(descriptors, **ablation), sampler, solving)
 
 
 def train_transfer(
@@ -121,24 +79,6 @@ def fine_tuned(
     schedule = Schedule(steps, 64, 2e-4, 0.0, min(20, steps), 1.0, seed=seed)
     places = place_points(layout, source.extents, source.labels.points)
     return train_descriptors(guide, sampler, schedule, places=places[None])
-
-
-def train_multiview(
-    sampler: Sampler,
-    shape_model: ShapeModel,
-    steps: int = LBP_STEPS,
-    seed: int = 0,
-    resume_from: Path | None = None,
-) -> MultiView:
-    """The part model, and then the scoring functions."""
-    layout = sampler.sources[0].labels.layout
-    assert layout is not None
-    model = multiview.init_multiview(layout, shape_model, mean_shape(sampler.sources[0]))
-    schedule = multiview.schedule_of(steps, seed)
-    model = multiview.train_parts(model, sampler, schedule, resume_from and resume_from / "parts")
-    return multiview.train_scorers(
-        model, sampler, schedule, resume_from and resume_from / "scorers"
-    )
 
 
 def _held_out(faces: Labels, seed: int) -> np.ndarray:
@@ -223,7 +163,7 @@ def train(
             model = train_linear(source, shape_model, solving=solving, descriptors=own_stages)
         else:
             sampler = Sampler([source], multiview.AUGMENTATION)
-            model = train_multiview(sampler, shape_model, steps or LBP_STEPS, seed)
+            model = multiview.train_multiview(sampler, shape_model, steps or multiview.STEPS, seed)
     validation = evaluate(model, faces[held]) if held.any() else None
     if validation and descriptor == "learned" and isinstance(model, Model):
         model = calibrate_error(model, [validation])
