@@ -13,13 +13,14 @@ from jfacecascade._xla import map_rows
 from jfacecascade.descriptors.features import State
 from jfacecascade.detector.network import Detector
 from jfacecascade.detector.search import find_candidates
-from jfacecascade.detector.suppression import CANDIDATE, are_faces
+from jfacecascade.detector.suppression import CANDIDATE, MIN_SCORE, are_faces
 from jfacecascade.estimator import Assessment, Estimator, Image
+from jfacecascade.geometry.boxes import can_hold_face
 from jfacecascade.geometry.cameras import Camera, assumed_camera
 from jfacecascade.head.perspective import fit_perspective
 from jfacecascade.head.shape_model import GRAZING, ShapeModel, facing
 from jfacecascade.image.crops import crop_face
-from jfacecascade.image.pixels import to_grey
+from jfacecascade.image.pixels import to_grey, to_levels
 from jfacecascade.pytree import Struct, static
 
 VISIBLE_FROM = 0.5  # where a yes or no is needed
@@ -77,6 +78,9 @@ def face_from(
 ) -> Faces:
     """One face's row of `Faces`, with its perspective fit, which leaves the `hold` coefficients."""
     fit, landmarks = state.fit, state.landmarks
+    # The fit ignores points that are NaN, and without any would read as a head that faces us.
+    valid = jnp.isfinite(landmarks).all()
+    fit = jax.tree.map(lambda field: jnp.where(valid, field, jnp.nan), fit)
     rounds, camera = (0, assumed_camera(image_size)) if camera is None else (1, camera)
     # An assumed field of view says nothing about the shape, so then only the pose is fitted again.
     hold = jnp.broadcast_to(~camera.known | hold, fit.coefficients.shape)
@@ -88,7 +92,7 @@ def face_from(
     identity, expression = jnp.split(head.coefficients, [shape_model.identity_count])
     return Faces(
         image_index=jnp.zeros((), jnp.int32),
-        valid=jnp.isfinite(landmarks).all(),
+        valid=valid,
         box=state.box,
         score=jax.nn.sigmoid(assessment.score) if assessment else None,
         landmarks=landmarks,
@@ -118,8 +122,9 @@ def analyse_face(
     crop = crop_face(image, usable, model.cropping)
     state, assessment = model.observe(crop, usable, camera)
     face = face_from(model.shape_model, state, assessment, camera, crop.image_size)
-    score = None if face.score is None else face.score * valid
-    return face.replace(valid=face.valid & valid, box=box, score=score)
+    valid &= face.valid & can_hold_face(box, crop.image_size)
+    score = None if face.score is None else jnp.where(valid, face.score, 0)
+    return face.replace(valid=valid, box=box, score=score)
 
 
 @jax.jit
@@ -131,8 +136,9 @@ def apply(
 ) -> Faces:
     """The face in one box of each image, computed on the device with no wait for the host.
 
-    Images are uint8 or float 0-255, all from one `camera`. The result keeps their sharding. An
-    empty or NaN box gives `valid` false and does not affect the other faces.
+    Images are uint8, or floats of any usual range, all from one `camera`. The result keeps their sharding. A
+    box that is NaN, empty, normalised or outside the image gives `valid` false, and does not
+    affect the other faces.
     """
     images, boxes = jnp.asarray(images), jnp.asarray(boxes, float)
     chex.assert_shape(boxes, (None, 4))
@@ -154,18 +160,24 @@ def detect_and_apply(
     frames: Real[ArrayLike, "N H W *rgb"],
     max_faces: int = 4,
     camera: Camera | None = None,
+    min_score: float = MIN_SCORE,
 ) -> Faces:
     """N × `max_faces` rows, frame after frame; `valid` marks those that hold a face. Stays on the device."""
 
     def one_frame(shared: Any, index: Array, frame: Array) -> Faces:
-        detector, model, camera = shared
+        detector, model, camera, min_score = shared
+        frame = to_levels(frame)
         grey = to_grey(frame)
         found = find_candidates(detector, grey, max_faces, CANDIDATE)
-        faces = jax.vmap(analyse_face, (None, None, 0, None))(model, grey, found.box, camera)
+        faces = jax.vmap(analyse_face, (None, None, 0, None))(
+            model, frame if model.cropping.colour else grey, found.box, camera
+        )
         return faces.replace(
             image_index=faces.image_index + index,
-            valid=faces.valid & are_faces(found.box, found.confidence, faces.score),
+            valid=faces.valid & are_faces(found.box, found.confidence, faces.score, min_score),
         )
 
-    faces = map_rows(one_frame, (detector, model, camera), jnp.asarray(frames))
+    faces = map_rows(
+        one_frame, (detector, model, camera, jnp.asarray(min_score)), jnp.asarray(frames)
+    )
     return jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), faces)

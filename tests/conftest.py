@@ -23,6 +23,15 @@ SIDE = np.sqrt(BOX[2] * BOX[3])
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the data sets are absent")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="run the slow tests too, as CI does")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not (item.config.option.slow or os.environ.get("CI")):
+        pytest.skip("slow; add --slow")
+
+
 def pytest_configure(config):
     """Compiling is most of the tests' time, so workers and subprocesses share a cache."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # they share a GPU too

@@ -12,6 +12,7 @@ from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.frames import Frame, box_of, frame_from_box, roll_of
 from jfacecascade.geometry.layouts import Layout
 from jfacecascade.geometry.rotations import compose
+from jfacecascade.head.gauss_newton import at_rest
 from jfacecascade.head.shape_model import ShapeModel
 from jfacecascade.head.weak_perspective import fit_pose_shape, frontal_fit
 from jfacecascade.image.crops import Cropping, crop_face
@@ -96,7 +97,7 @@ def init_state(model: Model, box: Float[ArrayLike, "4"], frame: Frame | None = N
 
 
 def describe(stage: Stage, image: Image, state: State) -> Features:
-    """Φ(x, I). The image is grey or RGB, uint8 or float 0-255, or a `Crop` made once."""
+    """Φ(x, I). The image is grey or RGB, uint8 or float, or a `Crop` made once."""
     return stage.descriptor(crop_face(image, state.box, stage.cropping), state)
 
 
@@ -115,7 +116,10 @@ def landmark_inputs(stage: Stage, features: Features, state: State) -> Float[Arr
     """What eq. 5 is linear in."""
     # The floor keeps the root's gradient finite at visibility 0.
     weights = jnp.sqrt(state.visibility[:, None] + 1e-2) if stage.use_visibility else 1.0
-    fit = jnp.concatenate([_pose_inputs(features, state), state.fit.coefficients]) * stage.use_fit
+    fit = (
+        jnp.concatenate([_pose_inputs(features, state), at_rest(state.fit.coefficients)])
+        * stage.use_fit
+    )
     return jnp.concatenate([(weights * features.local).ravel(), features.context, fit, jnp.ones(1)])
 
 
@@ -199,7 +203,7 @@ def run_stages(
     states, assessment, moving = [state], None, jnp.array(True)
     for number in range(len(model.stages)):
         after, _, assessment = run_stage(model, number, crop, state)
-        if tolerance:
+        if isinstance(tolerance, jax.Array) or tolerance:
             # A mask stops the face, since a loop of variable length has no reverse-mode gradient.
             held = state.replace(context=after.context, views=after.views, memory=after.memory)
             after = jax.tree.map(lambda new, old, go=moving: jnp.where(go, new, old), after, held)

@@ -91,7 +91,7 @@ class LearnedDescriptor(Descriptor, kind="learned"):
             mean = patches.mean(1, keepdims=True)
             variance = jnp.mean((patches - mean) ** 2, 1, keepdims=True) + 16.0
             hidden = hidden + _dot((patches - mean) * lax.rsqrt(variance), embed)
-            lighting += [jnp.log(mean + 8) * 2, jnp.log(variance) / 2]
+            lighting += [jnp.log(jnp.maximum(mean + 8, 1)) * 2, jnp.log(variance) / 2]
         # Brightness and contrast relative to the rest of the face tell hair and glasses from skin.
         light = jnp.concatenate(lighting, 1)
         hidden = hidden + _dot(jnp.concatenate([hints, light - light.mean(0)], 1), self.embed_hints)

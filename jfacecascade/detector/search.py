@@ -23,7 +23,7 @@ from jfacecascade.detector.network import (
 )
 from jfacecascade.detector.suppression import THRESHOLD, outdone, rules_out
 from jfacecascade.geometry.boxes import iou
-from jfacecascade.image.pixels import halve, to_grey
+from jfacecascade.image.pixels import halve, to_grey, to_levels
 from jfacecascade.pytree import Struct
 
 PROPOSAL = 0.2  # the scan's confidence from which a place gets a close look
@@ -95,7 +95,9 @@ def find_candidates(
 ) -> Detections:
     """`find_faces`, but a small box may lie in a large one, for the cascade to choose between."""
     # Choosing boxes has no useful gradient, and the loop below no reverse mode.
-    detector, grey = lax.stop_gradient((detector, to_grey(jnp.asarray(image)).astype(float)))
+    detector, grey = lax.stop_gradient(
+        (detector, to_grey(to_levels(jnp.asarray(image))).astype(float))
+    )
     mosaic, shifts, steps = _mosaic(grey)
     cells = score_cells(detector.scan, mosaic[None]).reshape(-1, 5)
     # A face lights up about eight cells, over two levels.

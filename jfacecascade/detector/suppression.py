@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from jfacecascade.geometry.boxes import overlap
 
+MIN_SCORE = 0.3  # a detection to which the cascade gives less is dropped
 CANDIDATE = 0.5  # the confidence from which a detection is put to the cascade
 # The cascade's score counts for this much beside the confidence, and their log odds must sum to
 # EVIDENCE. Both were chosen on validation scenes.
@@ -25,10 +26,13 @@ def belief(confidence: Float[Any, "*K"], score: Float[Any, "*K"] | None) -> Floa
 
 
 def are_faces(
-    boxes: Float[Any, "K 4"], confidence: Float[Any, "K"], score: Float[Any, "K"] | None
+    boxes: Float[Any, "K 4"],
+    confidence: Float[Any, "K"],
+    score: Float[Any, "K"] | None,
+    min_score: Any = MIN_SCORE,
 ) -> Bool[Any, "K"]:
     """Which of one image's candidates to keep."""
-    strength = belief(confidence, score)
+    strength = belief(confidence, score) * (True if score is None else score >= min_score)
     return (strength > 0) & ~outdone(boxes, strength) if len(boxes) > 1 else strength > 0
 
 

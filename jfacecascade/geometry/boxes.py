@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from jaxtyping import Float
+from jaxtyping import Bool, Float
+
+SMALLEST_SIDE = 2.0  # pixels
 
 
 def overlap(first: Float[Any, "*batch 4"], second: Float[Any, "*batch 4"]) -> Float[Any, "*batch"]:
@@ -17,3 +19,11 @@ def iou(first: Float[Any, "*batch 4"], second: Float[Any, "*batch 4"]) -> Float[
     """The area that boxes share, over the area that they cover together."""
     shared = overlap(first, second)
     return shared / (first[..., 2] * first[..., 3] + second[..., 2] * second[..., 3] - shared)
+
+
+def can_hold_face(
+    box: Float[Any, "*batch 4"], image_size: Float[Any, "*batch 2"]
+) -> Bool[Any, "*batch"]:
+    """False for a box that is wholly outside the image, or is tiny, as one normalised to 0-1 is."""
+    start, size = box[..., :2], box[..., 2:]
+    return ((size > SMALLEST_SIDE) & (start + size > 0) & (start < image_size - 0.5)).all(-1)

@@ -7,7 +7,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from jfacecascade._xla import kernel
 from jfacecascade.geometry.cameras import Camera, line_of_sight
 from jfacecascade.geometry.rotations import compose, rotate, rotation_from_step
-from jfacecascade.head.gauss_newton import gauss_newton_step
+from jfacecascade.head.gauss_newton import at_rest, gauss_newton_step
 from jfacecascade.head.shape_model import ShapeModel, deform
 from jfacecascade.head.weak_perspective import Fit, fit_pose_shape, trusted_points
 from jfacecascade.pytree import Struct
@@ -70,18 +70,21 @@ def fit_perspective(
     rays = camera.rays(jnp.concatenate([points, fit.offset[None]]))
     head, rays = place_head(camera, fit, rays[-1]), rays[:-1]
     rigid = model.replace(basis=model.basis[:0], spread=model.spread[:0], expression_names=())
-    for _ in range(1 if rounds else 2):
-        head, _ = _moved(rigid, rays, trust, head.replace(coefficients=fit.coefficients[:0]), None)
-    head = head.replace(coefficients=fit.coefficients)
-    if rounds:
-        head = lax.fori_loop(
-            0,
-            rounds,
-            lambda _, head: perspective_step(model, rays, trust, head, hold),
-            head,
-            unroll=rounds == 1,
-        )
-    return head
+
+    def rigid_step(head: Head) -> Head:
+        moved, _ = _moved(rigid, rays, trust, head.replace(coefficients=fit.coefficients[:0]), None)
+        return moved.replace(coefficients=fit.coefficients)
+
+    def full_steps(head: Head) -> Head:
+        def step(_: int, head: Head) -> Head:
+            return perspective_step(model, rays, trust, head, hold)
+
+        return lax.fori_loop(0, rounds, step, head, unroll=isinstance(rounds, int) and rounds == 1)
+
+    head = rigid_step(head)
+    if isinstance(rounds, int):
+        return full_steps(head) if rounds else rigid_step(head)
+    return lax.cond(rounds > 0, full_steps, rigid_step, head)
 
 
 def perspective_step(
@@ -93,7 +96,7 @@ def perspective_step(
 ) -> Head:
     """One Gauss-Newton step that brings the head's points toward some rays."""
     head, coefficients = _moved(model, rays, trust, head, hold)
-    shape = deform(model, coefficients, head.seen_rotation)
+    shape = deform(model, at_rest(coefficients), head.seen_rotation)
     if hold is not None:
         shape = jnp.where(hold.all(), head.landmarks_3d, shape)
     return head.replace(coefficients=coefficients, landmarks_3d=shape)

@@ -15,7 +15,7 @@ from jfacecascade.geometry.rotations import (
     rotation_from_rows,
     rotation_from_step,
 )
-from jfacecascade.head.gauss_newton import gauss_newton_step
+from jfacecascade.head.gauss_newton import at_rest, gauss_newton_step
 from jfacecascade.head.shape_model import ShapeModel, deform
 from jfacecascade.pytree import Struct
 
@@ -93,7 +93,7 @@ def fit_pose_shape(
     start = frontal_fit(model, points) if init is None else init
     return lax.fori_loop(
         0,
-        rounds or (8 if init is None else 1),
+        (8 if init is None else 1) if rounds is None else rounds,
         one_round,
         start,
         unroll=init is not None and rounds is None,
@@ -172,5 +172,5 @@ def _shape_step(
         fit.scale * jnp.exp(jnp.clip(step[3], -1, 1)),
         fit.offset + fit.scale * step[4:] * jnp.array(Y_UP),
         coefficients,
-        deform(model, coefficients, rotation),
+        deform(model, at_rest(coefficients), rotation),
     )

@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, Real, UInt8
 
 from jfacecascade._xla import kernel, pack_bytes
+from jfacecascade.forks import check_not_forked
 from jfacecascade.image.pixels import (
     halve,
     halve_on_host,
@@ -77,6 +78,7 @@ def crop_face(
     cropping: Cropping = Cropping(),
 ) -> Crop:
     """Cut the window around a box (x, y, width, height). A crop is passed through."""
+    check_not_forked()
     if isinstance(image, Crop):
         return with_blocks(image)
     image, box = jnp.asarray(image), lax.stop_gradient(jnp.asarray(box, float))

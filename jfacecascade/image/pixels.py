@@ -10,10 +10,38 @@ from jaxtyping import Array, Real, UInt8
 from jfacecascade._xla import kernel
 
 LUMA = (9798, 19235, 3735)  # OpenCV's weights for red, green and blue, out of 2**15
+# ImageNet's normalisation of levels from 0 to 1, for red, green and blue; and the range it gives.
+IMAGENET_MEAN, IMAGENET_SPREAD = (
+    np.array([0.485, 0.456, 0.406], np.float32),
+    np.array([0.229, 0.224, 0.225], np.float32),
+)
+IMAGENET_RANGE = (-2.118, 2.64)
 
 
 def to_levels(image: Real[Any, "H W *rgb"]) -> Real[Any, "H W *rgb"]:
-    return image if image.dtype == np.uint8 else image.astype(float)
+    """Pixels from 0 to 255, for NumPy and JAX arrays alike. uint8 stays as it is.
+
+    Other images are taken to run from 0 to 1, from -1 to 1, over ImageNet's range or from 0 to 255,
+    whichever their extremes suggest. Where they overshoot that range, it is widened to hold them.
+    A wrong guess changes only brightness and contrast, to which the models are nearly blind.
+    """
+    if image.dtype == np.uint8:
+        return image
+    xp: Any = np if isinstance(image, np.ndarray) else jnp
+    image = image.astype(np.float32 if xp is np else float)
+    finite = xp.where(xp.isfinite(image), image, 0)
+    low, high = finite.min(), finite.max()
+    small, centred = xp.maximum(-low, high) < 8, low < -0.3
+    imagenet = small & ((low < -1.5) | (high > 1.7))
+    start = xp.where(imagenet, IMAGENET_RANGE[0], -1.0 * (small & centred)).astype(image.dtype)
+    end = xp.where(imagenet, IMAGENET_RANGE[1], xp.where(small, 1.0, 255.0)).astype(image.dtype)
+    low, high = xp.where(low < start, low, start), xp.where(high > end, high, end)
+    mean, spread = (
+        own if image.ndim == 3 else own.mean() for own in (IMAGENET_MEAN, IMAGENET_SPREAD)
+    )
+    darkest = xp.where(imagenet, 255 * (start * spread + mean), 0)
+    span = xp.where(imagenet, 255 * (end - start) * spread, 255)
+    return darkest + (image - low) * (span / (high - low))
 
 
 def to_grey(image: Real[Array, "H W *rgb"]) -> Real[Array, "H W"]:

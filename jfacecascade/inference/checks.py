@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from jfacecascade.detector.network import Detector
 from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
+from jfacecascade.forks import check_not_forked
+from jfacecascade.image.pixels import to_levels
 
 LARGEST_COORDINATE = 1e6
 LEAST_BOX = np.array([-LARGEST_COORDINATE, -LARGEST_COORDINATE, 1e-3, 1e-3], np.float32)
 
 
 def checked_model(model: Any) -> Estimator:
+    check_not_forked()
     if not isinstance(model, Estimator):
         raise InputError(
             f'the checkpoint must be one for landmarks, such as "default", not a {type(model).__name__}'
@@ -21,8 +25,17 @@ def checked_model(model: Any) -> Estimator:
     return model
 
 
+def checked_detector(detector: Any) -> Detector:
+    if not isinstance(detector, Detector):
+        raise InputError(
+            f'the detector must be one such as jfc.load("detector") gives, not a {type(detector).__name__}'
+        )
+    return detector
+
+
 def checked_images(images: Any) -> Sequence[UInt8[np.ndarray, "H W *rgb"]]:
-    """A list of uint8 grey or RGB arrays, or one array of them."""
+    """A list of grey or RGB arrays, or one array of them, as uint8."""
+    check_not_forked()
     if hasattr(images, "shape"):
         images = np.asarray(images)
         if images.ndim < 3 or (images.ndim == 3 and images.shape[-1] <= 4):
@@ -35,12 +48,14 @@ def checked_images(images: Any) -> Sequence[UInt8[np.ndarray, "H W *rgb"]]:
     for index, image in enumerate(checked):
         if image.dtype.kind in "USO":
             raise InputError(f"images[{index}] is no array; jfc.read_image reads a file")
-        if image.dtype != np.uint8:
-            raise InputError(f"images[{index}] is {image.dtype}; it must be uint8, from 0 to 255")
         if image.shape[2:] not in ((), (3,)) or image.ndim < 2 or not image.size:
             raise InputError(
                 f"images[{index}] has the shape {image.shape}; it must be (H, W) or (H, W, 3), RGB"
             )
+        if image.dtype != np.uint8:
+            if image.dtype.kind == "c" or not np.isfinite(image).all():
+                raise InputError(f"images[{index}] has pixels that are NaN, infinite or complex")
+            checked[index] = (to_levels(image) + 0.5).clip(0, 255).astype(np.uint8)
     return checked
 
 

@@ -12,6 +12,7 @@ from jfacecascade.inference.image_files import ImageFile
 from jfacecascade.inference.predict import Found, Predictor, cut_out
 from jfacecascade.io.cameras import Lens
 from jfacecascade.io.images import read_photo
+from jfacecascade.runtime.batching import grouped
 from jfacecascade.runtime.threads import map_in_order
 
 
@@ -43,16 +44,8 @@ def predict_stream(
 
     prepared = map_in_order(lambda photo: (photo, prepare(photo)), photos, predictor.workers)
 
-    def groups() -> Iterator[list[Any]]:
-        group, count = [], 0
-        for photo, found in prepared:
-            group.append((photo, found))
-            count += 1 if isinstance(found, InputError) else max(len(found[0]), 1)
-            if count >= predictor.batch_size:
-                yield group
-                group, count = [], 0
-        if group:
-            yield group
+    def face_count(entry: tuple[ImageFile, Found | InputError]) -> int:
+        return 1 if isinstance(entry[1], InputError) else max(len(entry[1][0]), 1)
 
     def run(group: list[Any]) -> list[tuple[ImageFile, Faces | InputError]]:
         faces = predictor.analyse_images(
@@ -70,4 +63,8 @@ def predict_stream(
             for index, (photo, found) in enumerate(group)
         ]
 
-    return itertools.chain.from_iterable(map_in_order(run, groups(), predictor.chunks_at_once))
+    return itertools.chain.from_iterable(
+        map_in_order(
+            run, grouped(prepared, predictor.batch_size, face_count), predictor.chunks_at_once
+        )
+    )

@@ -8,17 +8,24 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from jfacecascade.detector.suppression import CANDIDATE, are_faces
+from jfacecascade.detector.network import Detector
+from jfacecascade.detector.suppression import CANDIDATE, MIN_SCORE, are_faces
 from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
 from jfacecascade.faces import Faces, analyse_face
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.image.crops import Crop, Cropping, crop_face_on_host
 from jfacecascade.image.pixels import to_grey_on_host
-from jfacecascade.inference.checks import checked_boxes, checked_images, checked_model
+from jfacecascade.inference.checks import (
+    checked_boxes,
+    checked_detector,
+    checked_images,
+    checked_model,
+)
 from jfacecascade.inference.detect import detect_one, shipped_detector
 from jfacecascade.io.cameras import assumed_lens, lens_of
 from jfacecascade.io.trace_cache import kept_jit
+from jfacecascade.runtime.batching import grouped, padded_chunks
 from jfacecascade.runtime.devices import mesh_of, over_devices
 from jfacecascade.runtime.packing import Packed, aligned_pixels, pack, stack_cameras, unpack
 from jfacecascade.runtime.threads import core_count, map_in_order
@@ -96,7 +103,11 @@ class Predictor:
         model: Estimator,
         batch_size: int | None = None,
         devices: Sequence[jax.Device] | None = None,
+        min_score: float = MIN_SCORE,
+        detector: Detector | None = None,
     ) -> None:
+        if not 0 <= min_score <= 1:
+            raise InputError("min_score must be from 0 to 1")
         if batch_size is not None and batch_size < 1:
             raise InputError("batch_size must be at least 1")
         self.model, self.devices = checked_model(model), tuple(devices or jax.local_devices())
@@ -107,6 +118,11 @@ class Predictor:
         self._sizes = [size * count for size in (*smaller, each)]
         self.batch_size, self.workers = self._sizes[-1], max(core_count(), count)
         self.chunks_at_once = self.workers if on_cpu else 2
+        self.min_score, self._detector = (
+            min_score,
+            None if detector is None else checked_detector(detector),
+        )
+        self._detectors: dict[jax.Device, Detector] = {}
         self._turns, leaf = itertools.cycle(self.devices), model.shape_model.mean
         self._run, self._placed = _analyse_on_one_device, model
         if count > 1:
@@ -115,21 +131,27 @@ class Predictor:
         elif not isinstance(leaf, jax.Array) or leaf.devices() != set(self.devices):
             self._placed = jax.device_put(model, self.devices[0])
 
+    @property
+    def detector(self) -> Detector:
+        """The one given, or else the model's own; on each device in turn."""
+        device = next(self._turns)
+        if self._detector is None:
+            return shipped_detector(device, self.model.detector)
+        if device not in self._detectors:
+            self._detectors[device] = jax.device_put(self._detector, device)
+        return self._detectors[device]
+
     def analyse(self, faces: Sequence[FaceInImage], image_index: Sequence[int]) -> Faces:
         """The cascade's answers as NumPy arrays. Several threads may call this at once."""
         if not faces:
             blank = cut_out(np.zeros((1, 1), np.uint8), np.ones(4, np.float32), self.model.cropping)
             return self.analyse([blank], [0])[:0]
-        cameras, parts, first = stack_cameras([face.camera for face in faces]), [], 0
+        cameras, parts = stack_cameras([face.camera for face in faces]), []
         known = cameras.known.any()
-        while left := len(faces) - first:
-            # Padding is worth it when it at most doubles the work.
-            size = max([self._sizes[0], *(size for size in self._sizes if size <= 2 * left)])
-            chunk = [*faces[first : first + size], *[faces[0]] * (size - left)]
+        for chunk, count in padded_chunks(faces, self._sizes):
             own = stack_cameras([face.camera for face in chunk]) if known else None
             packed = self._run(self._placed, *stacked(chunk, self.model.cropping), own)
-            parts.append(np.asarray(packed.rows)[:left])
-            first += len(parts[-1])
+            parts.append(np.asarray(packed.rows)[:count])
         return unpack(packed, np.concatenate(parts), np.array(image_index, np.int32), cameras)
 
     def candidates(
@@ -137,7 +159,7 @@ class Predictor:
     ) -> tuple[list[FaceInImage], Float[np.ndarray, "K"]]:
         """What the detector takes for faces, cut out, with its confidence in each."""
         grey, cropping = to_grey_on_host(image), self.model.cropping
-        boxes, confidence = detect_one(shipped_detector(next(self._turns)), grey, CANDIDATE)
+        boxes, confidence = detect_one(self.detector, grey, CANDIDATE)
         return [
             cut_out(image if cropping.colour else grey, box, cropping, camera) for box in boxes
         ], confidence
@@ -155,7 +177,7 @@ class Predictor:
             rows = slice(end, end := end + len(own))
             if confidence is not None:
                 score = None if faces.score is None else faces.score[rows]
-                kept[rows] = are_faces(faces.box[rows], confidence, score)
+                kept[rows] = are_faces(faces.box[rows], confidence, score, self.min_score)
         return faces if kept.all() else faces[kept]
 
 
@@ -176,24 +198,32 @@ def predict(
     boxes: Any = None,
     *,
     camera: Any = None,
+    min_score: float = MIN_SCORE,
+    detector: Detector | None = None,
     batch_size: int | None = None,
     devices: Sequence[jax.Device] | None = None,
 ) -> Faces:
     """The faces in images on the host, as NumPy arrays, in the order of the images.
 
     Args:
-        images: a list of uint8 RGB or grey arrays of any sizes, or one array (N, H, W[, 3]).
+        images: a list of RGB or grey arrays of any sizes, or one array (N, H, W[, 3]); uint8, or
+            floats of any usual range.
         boxes: per image, x, y, width, height, of shape (4,) or (K, 4). Each box gives one face.
             Without them the built-in detector finds the faces.
         camera: a focal length in pixels, an OpenCV calibration file or a `Camera`; or a list with
             one for each image. By default a field of view of 60° is assumed.
+        min_score: detected faces with a lower `score` are dropped. Given boxes never are.
+        detector: by default the one that the checkpoint names.
         batch_size: faces per compiled call; by default 16 per CPU device and 1024 per accelerator.
         devices: by default all local ones.
 
     Example:
         faces = jfc.predict(jfc.load("default"), [jfc.read_image("photo.jpg")])
     """
-    predictor, images = Predictor(model, batch_size, devices), checked_images(images)
+    predictor, images = (
+        Predictor(model, batch_size, devices, min_score, detector),
+        checked_images(images),
+    )
     cameras = _image_cameras(camera, images)
     jobs: list[tuple[int, Any]]
     if boxes is None:
@@ -219,5 +249,5 @@ def predict(
     shares = 1 if predictor.workers == 1 else 4 * predictor.workers
     size = min(len(jobs) // (shares * least), 4 * predictor.batch_size // least)
     size = max(size, 1) * least
-    groups = [jobs[first : first + size] for first in range(0, max(len(jobs), 1), size)]
+    groups = list(grouped(jobs, size)) or [[]]
     return join(list(map_in_order(run, groups, min(predictor.workers, len(groups)))))

@@ -15,10 +15,15 @@ def test_host_and_device_cut_the_same_crop(rng, shape, cropping):
     boxes = np.column_stack(
         [rng.uniform(-700, 900, (40, 2)), np.exp(rng.uniform(2, 7, (40, 1))) * [1, 1.2]]
     ).astype(np.float32)
-    crops = jax.jit(jax.vmap(jfc.crop_face, (None, 0)))(image, boxes)
+    crops = jax.jit(jax.vmap(lambda image, box: jfc.crop_face(image, box, cropping), (None, 0)))(
+        image, boxes
+    )
     for index, box in enumerate(boxes):
         (pixels,), (place,) = stacked([cut_out(image, box, cropping)], cropping)
-        beyond = [(0, len(pixels) - side) for side in crops.pixels.shape[1:]]
+        beyond = [
+            (0, most - side)
+            for most, side in zip(pixels.shape, crops.pixels.shape[1:], strict=True)
+        ]
         np.testing.assert_array_equal(np.pad(crops.pixels[index], beyond), pixels)
         np.testing.assert_array_equal([*crops.origin[index], crops.step[index]], place[4:7])
 
@@ -29,7 +34,7 @@ def test_a_view_shows_the_pixels_that_its_frame_names(side):
     frame = jfc.Frame(np.array([560.3, 540.8]), side * np.array([0.8, 0.6]))
     box = np.array([*(frame.origin - side / 2), side, side])
     grid = np.stack(np.meshgrid(*[np.arange(9) - 4] * 2), -1) / 10
-    seen = [jfc.sample_view(jfc.crop_face(ramp, box), frame, 9, 10.0) for ramp in (x, y)]
+    seen = [8 * jfc.sample_view(jfc.crop_face(ramp / 8, box), frame, 9, 10.0) for ramp in (x, y)]
     np.testing.assert_allclose(np.stack(seen, -1), frame.to_pixels(grid), atol=1e-2)
     np.testing.assert_allclose(frame.from_pixels(frame.to_pixels(grid)), grid, atol=1e-5)
 

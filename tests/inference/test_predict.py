@@ -96,7 +96,7 @@ def test_points_beyond_the_edge_or_under_a_cover_are_hidden(default, portrait, f
         (np.zeros((50, 50, 3), np.uint8), None, r"pass \[image\]"),
         (np.zeros((50, 50), np.uint8), None, r"pass \[image\]"),
         (["photo.jpg"], None, "read_image"),
-        ([np.zeros((50, 50, 3))], None, "uint8"),
+        ([np.full((50, 50, 3), np.nan)], None, "NaN"),
         ([np.zeros((3, 50, 50), np.uint8)], None, "shape"),
         ([np.zeros((0, 50), np.uint8)], None, "shape"),
         ([np.zeros((50, 50), np.uint8)], [1, 2, 3, 4], "one entry"),

@@ -14,6 +14,7 @@ from jfacecascade.descriptors.learned import LearnedDescriptor
 from jfacecascade.descriptors.sift import SiftDescriptor
 from jfacecascade.detector.network import Detector
 from jfacecascade.errors import InputError, first_line
+from jfacecascade.forks import check_not_forked, watch_for_forks
 from jfacecascade.io.atomic import replacing
 from jfacecascade.io.checkpoints import format1, format2
 from jfacecascade.multiview.fit import MultiView
@@ -47,6 +48,7 @@ def save(model: Any, folder: str | Path, *, half_precision: bool = False) -> Non
 
     `half_precision` stores the large weight matrices as float16.
     """
+    check_not_forked()
     folder = Path(folder)
     check_replaceable(folder)
     try:
@@ -92,6 +94,8 @@ def load(
         sharding: where to put the arrays; by default on JAX's default device.
         descriptor: the class of your own descriptor, if the model has one, or a list of them.
     """
+    check_not_forked()
+    watch_for_forks()
     folder = Path(checkpoint)
     if checkpoint in shipped_names():
         if (folder / DESCRIPTION).is_file() and not folder.samefile(SHIPPED / folder):
