@@ -7,6 +7,7 @@ from typing import Any
 import chex
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from jfacecascade._xla import map_rows
@@ -14,9 +15,11 @@ from jfacecascade.descriptors.features import State
 from jfacecascade.detector.network import Detector
 from jfacecascade.detector.search import find_candidates
 from jfacecascade.detector.suppression import CANDIDATE, MIN_SCORE, are_faces
+from jfacecascade.detector.turns import QUARTER_TURNS, SURE, UPRIGHT, beats_upright
 from jfacecascade.estimator import Assessment, Estimator, Image
 from jfacecascade.geometry.boxes import can_hold_face
 from jfacecascade.geometry.cameras import Camera, assumed_camera
+from jfacecascade.geometry.frames import frame_from_box
 from jfacecascade.head.perspective import fit_perspective
 from jfacecascade.head.shape_model import GRAZING, ShapeModel, facing
 from jfacecascade.image.crops import crop_face
@@ -114,13 +117,18 @@ def face_from(
 
 
 def analyse_face(
-    model: Estimator, image: Image, box: Float[Array, "4"], camera: Camera | None = None
+    model: Estimator,
+    image: Image,
+    box: Float[Array, "4"],
+    camera: Camera | None = None,
+    direction: Float[ArrayLike, "2"] | None = None,
 ) -> Faces:
-    """One face's row of `Faces`."""
+    """One face's row of `Faces`. `direction` is that of its x axis, if it is not upright."""
     valid = jnp.isfinite(box).all() & (box[2:] > 0).all()
     usable = jnp.where(valid, box, 1.0)
     crop = crop_face(image, usable, model.cropping)
-    state, assessment = model.observe(crop, usable, camera)
+    frame = frame_from_box(usable, UPRIGHT if direction is None else direction)
+    state, assessment = model.observe(crop, usable, camera, frame)
     face = face_from(model.shape_model, state, assessment, camera, crop.image_size)
     valid &= face.valid & can_hold_face(box, crop.image_size)
     score = None if face.score is None else jnp.where(valid, face.score, 0)
@@ -153,6 +161,28 @@ def apply(
     return map_rows(one_image, (model, camera), images, boxes)
 
 
+def _with_true_rolls(
+    model: Estimator, image: Array, camera: Camera | None, faces: Faces, kept: Bool[Array, "K"]
+) -> Faces:
+    """Doubtful faces are tried in the other quarter turns, in a loop that is mostly empty."""
+
+    def try_next(carry: Any) -> Any:
+        left, turned = carry
+        row = left.argmax()
+        box = lax.stop_gradient(faces.box[row])
+        tries = jax.vmap(lambda way: analyse_face(model, image, box, camera, way))(QUARTER_TURNS)
+        best = tries[jnp.argmax(tries.score)]  # type: ignore[arg-type]
+        return left.at[row].set(False), jax.tree.map(
+            lambda all, one: all.at[row].set(one), turned, best
+        )
+
+    assert faces.score is not None
+    start = kept & (faces.score < SURE), lax.stop_gradient(faces)
+    turned = lax.while_loop(lambda carry: carry[0].any(), try_next, start)[1]
+    better = start[0] & beats_upright(turned.score, faces.score)
+    return jax.tree.map(lambda new, old: jnp.where(better, new.T, old.T).T, turned, faces)
+
+
 @functools.partial(jax.jit, static_argnames="max_faces")
 def detect_and_apply(
     detector: Detector,
@@ -169,13 +199,12 @@ def detect_and_apply(
         frame = to_levels(frame)
         grey = to_grey(frame)
         found = find_candidates(detector, grey, max_faces, CANDIDATE)
-        faces = jax.vmap(analyse_face, (None, None, 0, None))(
-            model, frame if model.cropping.colour else grey, found.box, camera
-        )
-        return faces.replace(
-            image_index=faces.image_index + index,
-            valid=faces.valid & are_faces(found.box, found.confidence, faces.score, min_score),
-        )
+        image = frame if model.cropping.colour else grey
+        faces = jax.vmap(analyse_face, (None, None, 0, None))(model, image, found.box, camera)
+        kept = faces.valid & are_faces(found.box, found.confidence, faces.score, min_score)
+        if model.has_score:
+            faces = _with_true_rolls(*lax.stop_gradient((model, image, camera)), faces, kept)
+        return faces.replace(image_index=faces.image_index + index, valid=kept)
 
     faces = map_rows(
         one_frame, (detector, model, camera, jnp.asarray(min_score)), jnp.asarray(frames)

@@ -1,6 +1,7 @@
 """Face units: a similarity frame in which a face is about one unit wide."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -43,10 +44,10 @@ def rotation_2d(degrees: float) -> Float[np.ndarray, "2 2"]:
     return np.array([[cos, -sin], [sin, cos]])
 
 
-def frame_from_box(box: Float[Array, "4"]) -> Frame:
-    """The upright frame at the box's centre whose unit is the box's side, √(width × height)."""
+def frame_from_box(box: Float[Array, "4"], direction: Any = (1.0, 0.0)) -> Frame:
+    """The frame, upright by default, at the box's centre whose unit is the box's side, √(width × height)."""
     side = jnp.sqrt(box[2] * box[3])
-    return Frame(box[:2] + box[2:] / 2, side * jnp.array([1.0, 0.0]))
+    return Frame(box[:2] + box[2:] / 2, side * jnp.asarray(direction))
 
 
 def box_of(frame: Frame) -> Float[Array, "4"]:

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, UInt8
 
 from jfacecascade.detector.network import Detector
 from jfacecascade.detector.suppression import CANDIDATE, MIN_SCORE, are_faces
+from jfacecascade.detector.turns import QUARTER_TURNS, SURE, UPRIGHT, beats_upright
 from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
 from jfacecascade.faces import Faces, analyse_face
@@ -39,6 +40,7 @@ class FaceInImage(NamedTuple):
     pixels: UInt8[np.ndarray, "h w"]  # the crop without its rim
     place: tuple[float, ...]  # the box, then the crop's origin, step and image size
     camera: Camera
+    direction: Sequence[float] = UPRIGHT  # of its x axis
 
 
 Found = tuple[
@@ -61,27 +63,31 @@ def cut_out(
 
 def stacked(
     faces: Sequence[FaceInImage], cropping: Cropping
-) -> tuple[UInt8[np.ndarray, "B S S"], Float[np.ndarray, "B 9"]]:
+) -> tuple[UInt8[np.ndarray, "B S S"], Float[np.ndarray, "B 11"]]:
     """The crops and their places as arrays."""
     pixels = aligned_pixels(len(faces), *cropping.shape)
     pixels.fill(0)
-    for row, (window, _, _) in enumerate(faces):
+    for row, (window, *_) in enumerate(faces):
         pixels[row, 1 : len(window) + 1, 1 : window.shape[1] + 1] = window
-    return pixels, np.array([face.place for face in faces], np.float32)
+    return pixels, np.array([(*face.place, *face.direction) for face in faces], np.float32)
 
 
-def as_crop(pixels: UInt8[Array, "S S"], place: Float[Array, "9"]) -> Crop:
-    return Crop(pixels, place[4:6], place[6], place[7:])
+def as_crop(pixels: UInt8[Array, "S S"], place: Float[Array, "11"]) -> Crop:
+    return Crop(pixels, place[4:6], place[6], place[7:9])
 
 
 def _analyse_crops(
     model: Estimator,
     pixels: UInt8[Array, "B S S"],
-    places: Float[Array, "B 9"],
+    places: Float[Array, "B 11"],
     cameras: Camera | None,
 ) -> Packed:
     crops = jax.vmap(as_crop)(pixels, places)
-    return pack(jax.vmap(analyse_face, (None, 0, 0, 0))(model, crops, places[:, :4], cameras))
+    return pack(
+        jax.vmap(analyse_face, (None, 0, 0, 0, 0))(
+            model, crops, places[:, :4], cameras, places[:, 9:]
+        )
+    )
 
 
 _analyse_on_one_device = kept_jit(_analyse_crops)
@@ -166,19 +172,41 @@ class Predictor:
 
     def analyse_images(self, found: Sequence[Found], numbers: Iterable[int]) -> Faces:
         """The faces of some numbered images. Those that come with a confidence may be dropped."""
+        cut = [face for own, _ in found for face in own]
         faces = self.analyse(
-            [face for own, _ in found for face in own],
-            [number for number, (own, _) in zip(numbers, found, strict=True) for _ in own],
+            cut, [number for number, (own, _) in zip(numbers, found, strict=True) for _ in own]
         )
         if all(confidence is None for _, confidence in found):
             return faces
-        kept, end = np.ones(len(faces), bool), 0
+        kept, doubtful, end = np.ones(len(faces), bool), np.zeros(len(faces), bool), 0
         for own, confidence in found:
             rows = slice(end, end := end + len(own))
             if confidence is not None:
                 score = None if faces.score is None else faces.score[rows]
-                kept[rows] = are_faces(faces.box[rows], confidence, score, self.min_score)
+                kept[rows] = faces.valid[rows] & are_faces(
+                    faces.box[rows], confidence, score, self.min_score
+                )
+                doubtful[rows] = kept[rows] & (score is not None and score < SURE)
+        if doubtful.any():
+            faces = self._with_true_rolls(faces, cut, np.flatnonzero(doubtful))
         return faces if kept.all() else faces[kept]
+
+    def _with_true_rolls(
+        self, faces: Faces, cut: Sequence[FaceInImage], doubtful: np.ndarray
+    ) -> Faces:
+        """The faces, of which the doubtful ones are tried in the other quarter turns."""
+        turned = [cut[row]._replace(direction=way) for row in doubtful for way in QUARTER_TURNS]
+        tries = self.analyse(
+            turned, faces.image_index[doubtful].repeat(len(QUARTER_TURNS)).tolist()
+        )
+        assert faces.score is not None and tries.score is not None
+        scores = tries.score.reshape(len(doubtful), -1)
+        best = len(faces) + len(QUARTER_TURNS) * np.arange(len(doubtful)) + scores.argmax(1)
+        rows = np.arange(len(faces))
+        rows[doubtful] = np.where(
+            beats_upright(scores.max(1), faces.score[doubtful]), best, doubtful
+        )
+        return join([faces, tries])[rows]
 
 
 def _image_cameras(camera: Any, images: Sequence[np.ndarray]) -> list[Camera | None]:
