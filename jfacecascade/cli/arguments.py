@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import argparse
+import glob
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -20,7 +21,7 @@ def add_camera(command: argparse.ArgumentParser) -> None:
         "--camera",
         type=_camera,
         metavar="FOCAL|FILE",
-        help="a focal length in pixels, or an OpenCV calibration file",
+        help="a focal length in pixels, or an OpenCV or ROS calibration file",
     )
     command.add_argument("--cube", action="store_true", help="draw a cube around each head too")
 
@@ -43,6 +44,16 @@ def video_source(text: str) -> int | Path:
     return (
         int(text) if text.isdecimal() and len(text) < 4 and not os.path.exists(text) else Path(text)
     )
+
+
+def expanded(paths: list[Path]) -> list[Path]:
+    """Windows' shells leave a pattern such as "*.jpg" to the program."""
+    if os.name != "nt":
+        return paths
+    found = ([] if os.path.exists(path) else sorted(glob.glob(str(path))) for path in paths)
+    return [
+        Path(name) for path, own in zip(paths, found, strict=True) for name in own or [str(path)]
+    ]
 
 
 def ending(*suffixes: str) -> Callable[[str], Path]:

@@ -33,9 +33,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    evaluation = jfc.evaluate(
-        jfc.load(options.checkpoint), options.labels, normaliser=options.normaliser
-    )
+    from jfacecascade.io.atomic import check_not_overwritten
+    from jfacecascade.io.labels.boston import angle_files, video_beside
+
+    model, labels = jfc.load(options.checkpoint), options.labels
+    if angles := angle_files(labels):
+        check_not_overwritten([*angles, *map(video_beside, angles)], [options.plot])
+    else:
+        labels = jfc.read_labels(labels)
+        check_not_overwritten(labels.files, [options.plot])
+    evaluation = jfc.evaluate(model, labels, normaliser=options.normaliser)
     print_figures(evaluation)
     if options.plot:
         evaluation.plot(options.plot)

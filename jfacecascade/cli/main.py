@@ -1,16 +1,22 @@
 """Running a command: starting JAX, and turning errors into one line and an exit status."""
 
 import argparse
+import contextlib
 import os
+import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
 
 import jfacecascade as jfc
 from jfacecascade.cli import demo, evaluate, predict, track, train
-from jfacecascade.cli.printing import INTERRUPTED, SOME_FAILED, WRONG_CALL, tell
+from jfacecascade.cli.printing import SIGNALLED, SOME_FAILED, WRONG_CALL, tell
 from jfacecascade.errors import InputError, first_line
+from jfacecascade.io.atomic import remove_scratch_folders
+from jfacecascade.runtime.interrupts import ending_on_signals
 
+LONGEST_RUN = 7 * 24 * 3600  # seconds
 COMMANDS = {"demo": demo, "predict": predict, "track": track, "train": train, "evaluate": evaluate}
 
 
@@ -18,7 +24,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "jfacecascade",
         description="Facial landmarks, their visibility, head pose, and 3D shape and expression.",
-        epilog="Exit status: 0 all done, 1 some inputs failed, 2 wrong call.",
+        epilog="Exit status: 0 all done, 1 some inputs failed, 2 wrong call, 130 Ctrl-C.",
     )
     parser.add_argument("--version", action="version", version=jfc.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -40,12 +46,15 @@ def start_jax(options: argparse.Namespace) -> None:
     if place != [None] * 3:
         if None in place or not 0 <= options.process_id < options.processes:
             raise InputError("--coordinator, --processes and a --process-id from 0 go together")
-        # Otherwise the coordinator would listen on every interface.
+        # That service takes SIGTERM for itself, and only notes it.
+        jax.config.update("jax_enable_preemption_service", False)
         jax.distributed.initialize(
             options.coordinator,
             options.processes,
             options.process_id,
-            coordinator_bind_address=options.coordinator,
+            coordinator_bind_address=options.coordinator,  # else it would be every interface
+            # In `predict` nothing keeps them in step, and the first to give up would end them all.
+            shutdown_timeout_seconds=LONGEST_RUN if options.command == "predict" else 300,
         )
     cache = platformdirs.user_cache_path("jfacecascade")
     if trace_cache.keep_in(cache) and not jax.config.values["jax_compilation_cache_dir"]:
@@ -55,26 +64,67 @@ def start_jax(options: argparse.Namespace) -> None:
     tell(f"running on {len(devices)} x {devices[0].device_kind}")
 
 
+def _tell_interrupted(options: argparse.Namespace) -> None:
+    resumable = options.command == "predict" and options.out
+    with contextlib.suppress(OSError):  # after SIGHUP there is no terminal
+        print(
+            "interrupted" + "; add --resume to continue" * bool(resumable),
+            file=sys.stderr,
+            flush=True,
+        )
+
+
+def _leave_at_once(options: argparse.Namespace, number: int) -> NoReturn:
+    """End without waiting for compiled code or for other hosts. Progress is on the disk already."""
+    remove_scratch_folders()
+    _tell_interrupted(options)
+    os._exit(SIGNALLED + number)
+
+
+@contextlib.contextmanager
+def _flushed_output() -> Iterator[None]:
+    """Meet a full disk or closed pipe here, and not in a traceback when Python ends."""
+    try:
+        yield
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise
+
+
+def _run(options: argparse.Namespace) -> int:
+    start_jax(options)
+    from jfacecascade.cli.guards import check_shared_inputs  # imports JAX
+
+    check_shared_inputs(options)
+    return COMMANDS[options.command].run(options)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     # Pillow warns of large photos and odd EXIF, which `read_image` judges for itself.
     warnings.filterwarnings("ignore", module="PIL")
+    # A cache on a full disk only costs time.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # it warns of each camera driver it tries
+    live = isinstance(getattr(options, "video", None), int)
+    give_up = None if live else lambda number: _leave_at_once(options, number)
     try:
-        start_jax(options)
-        return COMMANDS[options.command].run(options)
+        with ending_on_signals(give_up, may_be_caught=live), _flushed_output():
+            return _run(options)
     except InputError as error:
         tell(f"error: {error}")
         return WRONG_CALL
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return SOME_FAILED
     except OSError as error:
         tell(f"error: {error.filename or 'writing'}: {first_line(error)}")
         return SOME_FAILED
-    except KeyboardInterrupt:
-        tell(
-            "interrupted"
-            + ("; add --resume to continue" if options.command == "predict" and options.out else "")
-        )
-        return INTERRUPTED
+    except KeyboardInterrupt as interruption:
+        number = getattr(interruption, "number", signal.SIGINT)
+        if getattr(options, "coordinator", None):
+            _leave_at_once(options, number)
+        _tell_interrupted(options)
+        return SIGNALLED + number

@@ -1,6 +1,7 @@
 """`jfacecascade predict`."""
 
 import argparse
+import contextlib
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from jfacecascade.cli.arguments import (
     add_camera,
     add_checkpoint,
     add_hosts,
+    expanded,
 )
 from jfacecascade.cli.printing import (
     DONE,
@@ -37,38 +39,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--resume", action="store_true", help="continue an interrupted run with the same --out"
     )
+    parser.add_argument(
+        "--min-score",
+        type=float,
+        metavar="S",
+        help="drop detected faces with a lower score, from 0 to 1 (default: 0.3)",
+    )
     parser.add_argument("--batch-size", type=int, metavar="N", help="faces per compiled call")
     add_camera(parser)
     add_hosts(parser)
 
 
 def run(options: argparse.Namespace) -> int:
+    from jfacecascade.detector.suppression import MIN_SCORE
     from jfacecascade.inference.predict import Predictor
     from jfacecascade.inference.predict_files import predict_files
 
     if options.resume and not options.out:
         raise InputError("--resume needs the --out of the interrupted run")
-    predictor = Predictor(jfc.load(options.checkpoint), options.batch_size)
+    min_score = MIN_SCORE if options.min_score is None else options.min_score
+    predictor = Predictor(jfc.load(options.checkpoint), options.batch_size, min_score=min_score)
     images = faces = failures = 0
-    for outcome in predict_files(
+    outcomes = predict_files(
         predictor,
-        options.inputs,
+        expanded(options.inputs),
         options.out,
         options.draw,
         options.resume,
         options.camera,
         options.cube,
-    ):
-        if isinstance(outcome, InputError):
-            tell(f"error: {outcome}")
-            failures += 1
-            continue
-        photo, found = outcome
-        images, faces = images + 1, faces + len(found)
-        if not options.out:
-            tell(summary_of(str(photo.path), found, photo.first_face), sys.stdout)
-        elif not len(found):
-            tell(f"{photo.path}: no face")
+    )
+    with contextlib.closing(outcomes):
+        for outcome in outcomes:
+            if isinstance(outcome, InputError):
+                tell(f"error: {outcome}")
+                failures += 1
+                continue
+            photo, found = outcome
+            images, faces = images + 1, faces + int(found.valid.sum())
+            if not options.out:
+                tell(summary_of(str(photo.path), found, photo.first_face), sys.stdout)
+            elif not len(found):
+                tell(f"{photo.path}: no face")
     tell(
         f"{counted(faces, 'face')} in {counted(images, 'image')}"
         + (f"; {counted(failures, 'error')}" if failures else "")

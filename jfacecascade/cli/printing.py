@@ -6,7 +6,8 @@ from typing import Any
 
 from jfacecascade.errors import InputError
 
-DONE, SOME_FAILED, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
+DONE, SOME_FAILED, WRONG_CALL = 0, 1, 2
+SIGNALLED = 128  # plus the signal's number, as shells have it
 FIGURES = {
     "faces": "faces: {:.0f}",
     "faces_with_nme": "of those, with the points that an NME needs: {:.0f}",
@@ -34,8 +35,9 @@ def print_figures(evaluation: Any) -> None:
 def summary_of(name: str, faces: Any, first_face: int = 0) -> str:
     from jfacecascade.faces import VISIBLE_FROM
 
-    lines = [f"{name}: {counted(len(faces), 'face') if len(faces) else 'no face'}"]
-    for row, face in enumerate(faces):
+    valid = [(row, face) for row, face in enumerate(faces) if face.valid]
+    lines = [f"{name}: {counted(len(valid), 'face') if valid else 'no face'}"]
+    for row, face in valid:
         line = "  face {}: box {:.0f} {:.0f} {:.0f} {:.0f}, ".format(first_face + row, *face.box)
         line += "pitch {:+.0f} yaw {:+.0f} roll {:+.0f}, ".format(*face.pose)
         line += f"{(face.visibility < VISIBLE_FROM).sum()} of {len(face.visibility)} points hidden"

@@ -1,6 +1,9 @@
 """`jfacecascade train`."""
 
 import argparse
+import errno
+import os
+import sys
 from pathlib import Path
 
 import jfacecascade as jfc
@@ -10,6 +13,7 @@ from jfacecascade.cli.arguments import (
 from jfacecascade.cli.printing import (
     print_figures,
     status_of,
+    tell,
 )
 
 SUMMARY = "train a model on labelled faces"
@@ -35,9 +39,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    from jfacecascade.io.atomic import check_not_overwritten
+    from jfacecascade.io.presence import is_gone, missing_folders
+
+    labels = list(map(jfc.read_labels, options.labels))
+    check_not_overwritten((path for own in labels for path in own.files), [options.out])
+    missing = missing_folders(path for own in labels for path in own.paths)
+    if missing and not is_gone(options.out):
+        cause = f"is missing or empty, so {options.out} is left as it was"
+        raise OSError(errno.ENOENT, cause, os.fspath(missing[0]))
     settings = {name: getattr(options, name) for name in ("descriptor", "starts", "steps", "seed")}
-    training = jfc.train(options.labels, options.out, **settings)
-    print(f"wrote {options.out}")
+    training = jfc.train(labels, options.out, **settings)
+    tell(f"wrote {options.out}", sys.stdout)
     if training.validation:
         print("on the faces held out:")
         print_figures(training.validation)

@@ -13,9 +13,11 @@ from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
 from jfacecascade.evaluation import metrics
 from jfacecascade.evaluation.head_pose import track_labelled
+from jfacecascade.evaluation.point_order import check_same_points
 from jfacecascade.evaluation.predictions import predict_for_labels
 from jfacecascade.faces import Faces
 from jfacecascade.inference.checks import checked_model
+from jfacecascade.io.atomic import check_not_overwritten
 from jfacecascade.io.images import write_figure
 from jfacecascade.io.labels.boston import angle_files
 from jfacecascade.io.labels.reader import read_labels
@@ -93,6 +95,7 @@ class Evaluation:
         """Draw the cumulative error curve and the precision-recall curve of hidden points."""
         from matplotlib.figure import Figure  # slow to import
 
+        check_not_overwritten([*self.labels.files, *self.labels.paths], [Path(path)])
         figure = Figure((9, 3.8), layout="constrained")
         left, right = figure.subplots(1, 2)
         errors = np.sort(self.errors[~np.isnan(self.errors)])
@@ -139,6 +142,8 @@ def evaluate(
         )
     if not labels.flags.any() and np.isnan(labels.poses).all():
         raise InputError(f"{labels.source}: has neither keypoints nor poses to compare with")
+    if labels.layout:
+        check_same_points(model, labels)
 
     labels, faces = predict_for_labels(model, labels, batch_size, devices)
     pairs = labels.points[labels.flags.any(1)][

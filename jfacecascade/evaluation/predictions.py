@@ -1,5 +1,6 @@
 """A model's answers for labelled faces, over all processes."""
 
+import itertools
 from collections.abc import Sequence
 
 import jax
@@ -10,8 +11,8 @@ from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
 from jfacecascade.evaluation.metrics import box_iou
 from jfacecascade.faces import Faces
-from jfacecascade.inference.detect import detect_one, shipped_detector
-from jfacecascade.inference.image_files import image_files_of
+from jfacecascade.inference.detect import detect_one
+from jfacecascade.inference.image_files import image_files_of, invalid_faces
 from jfacecascade.inference.image_stream import predict_stream
 from jfacecascade.inference.predict import Predictor, join
 from jfacecascade.io.images import read_image
@@ -23,7 +24,7 @@ LIKELY_FACE = 0.4  # labels say that a face is there, so a weak detection will d
 LEAST_OVERLAP = 0.3
 
 
-def with_boxes(labels: Labels) -> Labels:
+def with_boxes(labels: Labels, predictor: Predictor) -> Labels:
     """Give each face without a box the detector's box on its points, or else the box around them.
 
     A face with no points gets the detection that is largest and nearest to the image's middle.
@@ -41,7 +42,7 @@ def with_boxes(labels: Labels) -> Labels:
             image = read_image(labels.paths[rows[0]], grey=True)
         except InputError:
             return np.ones_like(boxes)  # it is reported when the faces are cut out
-        found, _ = detect_one(shipped_detector(), image, LIKELY_FACE)
+        found, _ = detect_one(predictor.detector, image, LIKELY_FACE)
         if not len(found):
             return boxes
         off_centre = np.linalg.norm(
@@ -83,15 +84,16 @@ def predict_for_labels(
         Predictor(model, batch_size, devices),
         np.array(own_share(range(len(labels))), int),
     )
-    photos, problems = image_files_of(with_boxes(labels[share]))
+    photos, problems = image_files_of(with_boxes(labels[share], predictor))
     parts, rows = [], list[int]()
     stream = predict_stream(predictor, photos)
     for photo, faces in tqdm(stream, "predicting", len(photos), leave=False, disable=None):
         if isinstance(faces, InputError):
             problems.append(faces)
         else:
-            parts.append(faces)
-            rows += photo.rows
+            problems += invalid_faces(photo, faces)
+            parts.append(faces[faces.valid])
+            rows += itertools.compress(photo.rows, faces.valid)
     own = (
         share[rows],
         join(parts or [predictor.analyse([], [])]),

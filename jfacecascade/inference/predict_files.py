@@ -1,83 +1,55 @@
 """A whole `predict` run: from paths to a result file and drawings."""
 
 import contextlib
+import errno
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
-from jfacecascade.errors import InputError, first_line
+from jfacecascade.errors import InputError
 from jfacecascade.faces import Faces
-from jfacecascade.inference.draw import draw
-from jfacecascade.inference.image_files import ImageFile, find_image_files
+from jfacecascade.inference.drawings import Drawings
+from jfacecascade.inference.image_files import ImageFile, find_image_files, invalid_faces
 from jfacecascade.inference.image_stream import predict_stream
 from jfacecascade.inference.predict import Predictor
 from jfacecascade.io.atomic import check_not_overwritten
 from jfacecascade.io.cameras import Lens, lens_of
-from jfacecascade.io.images import read_image, write_image
+from jfacecascade.io.presence import is_gone, is_out_of_reach, stamp
 from jfacecascade.io.results.records import records
 from jfacecascade.io.results.writer import ResultFile
 from jfacecascade.runtime.devices import own_share
 
-DRAWING_SUFFIX = ".faces.jpg"
 
-
-class Drawings:
-    """A folder of drawings that mirrors the photos' folders, so that equal names do not collide."""
-
-    def __init__(
-        self, folder: Path, photos: Sequence[ImageFile], named: Sequence[Path], cube: bool
-    ) -> None:
-        if folder.is_file():
-            raise InputError(f"{folder}: is a file; drawings need a folder")
-        self.folder, self._cube = folder.resolve(), cube
-        # An earlier run's drawings are no inputs, unless they are named.
-        self.photos = [
-            p for p in photos if not self._holds(p.path) or p.boxes is not None or p.path in named
-        ]
-        self._root = os.path.commonpath(
-            {photo.path.parent.resolve() for photo in self.photos} or {Path("/")}
-        )
-        self._drawn: set[Path] = set()
-        if at_risk := {photo.path.resolve() for photo in self.photos if self._holds(photo.path)}:
-            for path in at_risk & {self._target(photo) for photo in self.photos}:
-                raise InputError(f"{path}: is an input, and a drawing would overwrite it")
-
-    def _holds(self, path: Path) -> bool:
-        return path.name.endswith(DRAWING_SUFFIX) and path.resolve().is_relative_to(self.folder)
-
-    def _target(self, photo: ImageFile) -> Path:
-        below = photo.path.parent.resolve().relative_to(self._root)
-        return self.folder / below / (photo.path.name + DRAWING_SUFFIX)
-
-    def add(self, photo: ImageFile, faces: Faces) -> InputError | None:
-        target = self._target(photo)
-        # A COCO file may come back to an image, whose drawing then gains faces.
-        background = target if photo.first_face and target in self._drawn else photo.path
-        try:
-            write_image(target, draw(read_image(background), faces, self._cube))
-        except (OSError, InputError) as error:
-            return InputError(f"{target}: cannot be written ({first_line(error)})")
-        self._drawn.add(target)
-        return None
-
-
-def _digest(predictor: Predictor, photos: Sequence[ImageFile], lens: Lens | None) -> str:
-    """Tells runs apart by their weights, paths, boxes and camera."""
-    digest = hashlib.sha256(repr(lens and lens.args).encode())
+def _job(
+    predictor: Predictor, inputs: Sequence[Path], photos: Sequence[ImageFile], lens: Lens | None
+) -> str:
+    """Tells runs apart by their weights, settings, inputs and the folders that hold their photos."""
+    folders = sorted({str(photo.path.parent) for photo in photos})
+    settings = lens and lens.args, predictor.min_score, list(map(str, inputs)), folders
+    digest = hashlib.sha256(ascii(settings).encode())
     for leaf in jax.tree.leaves(predictor.model):
         digest.update(np.asarray(leaf).tobytes())
-    for photo in photos:
-        digest.update(
-            os.fsencode(photo.path)
-            + b"\0"
-            + (b"" if photo.boxes is None else photo.boxes.tobytes())
-        )
     return digest.hexdigest()
+
+
+def _key(photo: ImageFile, *more: Any) -> str:
+    """Tells whether a photo's records would still be the same."""
+    boxes = None if photo.boxes is None else photo.boxes.tobytes()
+    facts = str(photo.path), boxes, photo.first_face, more
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
+
+
+def _own_result(out: Path) -> Path:
+    """Under `jax.distributed` each process writes its own file."""
+    if jax.process_count() == 1:
+        return out
+    return out.with_suffix(f".{jax.process_index()}-of-{jax.process_count()}{out.suffix}")
 
 
 def predict_files(
@@ -88,39 +60,63 @@ def predict_files(
     resume: bool = False,
     camera: float | Path | None = None,
     cube: bool = False,
-) -> Iterator[tuple[ImageFile, Faces] | InputError]:
+) -> Generator[tuple[ImageFile, Faces] | InputError, None, None]:
     """Yield each photo's faces once they are written, and each problem when it is met.
 
-    Under `jax.distributed` each process takes its share of the photos, and writes its own file.
+    Faces that are not `valid` are among those yielded, but are problems, and are not written.
+    Inputs that go away raise an `OSError`, which keeps the earlier result and the progress.
     """
     lens = lens_of(camera)
-    photos, problems = find_image_files(inputs)
-    drawings = Drawings(draw_to, photos, inputs, cube) if draw_to else None
-    photos = drawings.photos if drawings else photos
-    if out and jax.process_count() > 1:
-        out = out.with_suffix(f".{jax.process_index()}-of-{jax.process_count()}{out.suffix}")
-    results = ResultFile(out, _digest(predictor, photos, lens), resume) if out else None
-    if results:
-        check_not_overwritten([*inputs, camera], [results.path, results.partial])
-    yield from own_share(problems)
+    photos, problems, read, missing = find_image_files(inputs)
+    numbers, out = own_share(range(len(photos))), out and _own_result(out)
+    drawings = Drawings(draw_to, photos, cube) if draw_to else None
+    check_not_overwritten(
+        [*read, camera], [out, *(map(drawings.target, photos) if drawings else ())]
+    )
 
     # Images from no COCO file get the numbers after the largest id of those from one.
     first_id = 1 + max((p.image_id for p in photos if isinstance(p.image_id, int)), default=0)
+
+    def ids(number: int) -> tuple[Any, Any]:
+        photo = photos[number]
+        return first_id + number if photo.image_id is None else photo.image_id, photo.category_id
+
+    results, present = None, set()
+    if out:
+        keys, with_ids = {}, out.suffix.lower() == ".json"
+        for number in numbers:
+            if version := stamp(photos[number].path):
+                present.add(number)
+            keys[number] = _key(photos[number], version, with_ids and ids(number))
+        results = ResultFile(out, _job(predictor, inputs, photos, lens), resume, keys)
+        if missing and (results.path.exists() or results.progress.exists()):
+            cause = f"is missing or empty, so {out} is left as it was; restore it, or name another --out"
+            raise OSError(errno.ENOENT, cause, os.fspath(missing[0]))
+    yield from own_share(problems)
+
     with results or contextlib.nullcontext():
-        numbers = own_share(range(len(photos)))
-        to_do = [number for number in numbers if not results or number not in results.done]
+        done, vanished = results.done if results else set(), set()
+        for number in done if drawings else ():
+            drawings.keep(photos[number])  # type: ignore[union-attr]
+        to_do = [number for number in numbers if number not in done]
         stream = predict_stream(predictor, (photos[number] for number in to_do), lens)
         progress = tqdm(stream, "predicting", len(to_do), unit="image", leave=False, disable=None)
         for (photo, faces), number in zip(progress, to_do, strict=True):
             if isinstance(faces, InputError):
+                if number in present and is_out_of_reach(photo.path):
+                    vanished.add(photo.path)
+                    if len(vanished) > 1 or is_gone(photo.path.parent):
+                        cause = "its images went away; add --resume to continue once they are back"
+                        raise OSError(errno.ENOENT, cause, os.fspath(photo.path.parent))
                 yield faces
                 continue
-            if drawings and (problem := drawings.add(photo, faces)):
+            yield from invalid_faces(photo, faces)
+            valid = np.asarray(faces.valid)
+            if len(valid) and not valid.any():
+                continue
+            if drawings and (problem := drawings.add(photo, faces[valid])):
                 yield problem
             if results:
-                ids = (
-                    first_id + number if photo.image_id is None else photo.image_id,
-                    photo.category_id,
-                )
-                results.write(number, ids, list(records(faces, str(photo.path), photo.first_face)))
+                lines = zip(records(faces, str(photo.path), photo.first_face), valid, strict=True)
+                results.write(number, ids(number), [line for line, good in lines if good])
             yield photo, faces

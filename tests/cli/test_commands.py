@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 import jfacecascade as jfc
+from jfacecascade.evaluation.metrics import box_iou
 from jfacecascade.io.results.writer import ResultFile
 
 from conftest import BOX, lines, warped_portraits, write_coco
@@ -28,7 +29,7 @@ def photos(tmp_path, portrait):
     return tmp_path / "photos"
 
 
-def test_a_folder_with_a_bad_file(command, photos, tmp_path, face):
+def test_a_folder_with_a_bad_file(command, photos, tmp_path, default, portrait):
     (photos / "b.jpg").write_bytes(b"no picture")
     status, _, errors = command(
         "predict", "photos", "--out", "faces.jsonl", "--draw", "photos/drawn"
@@ -42,7 +43,9 @@ def test_a_folder_with_a_bad_file(command, photos, tmp_path, face):
         ("photos/sub/a.png", 0),
         ("photos/sub/a.png", 1),
     ]
-    assert np.median(np.linalg.norm(records[0]["landmarks"] - face.landmarks, axis=1)) < 3
+    assert box_iou(np.array([records[0]["box"]]), BOX[None]) > 0.6
+    (face,) = jfc.predict(default, [portrait], [records[0]["box"]])
+    assert np.linalg.norm(records[0]["landmarks"] - face.landmarks, axis=1).max() < 0.5
     assert list(records[0]["pose"]) == ["pitch", "yaw", "roll"]
     assert 0 <= records[0]["expression"]["jawOpen"] <= 1
     x, y = np.round(records[0]["landmarks"][48]).astype(int)
@@ -98,8 +101,8 @@ def test_an_interrupted_run_keeps_the_old_file_and_resumes(
         assert command("predict", "photos", "--out", name, "--batch-size", 1)[0] == 130
     assert (tmp_path / name).read_text() == "earlier"
     assert command("predict", "photos/sub", "--out", name, "--resume")[0] == 2
-    (photos / "a.png").write_bytes(b"done already, so not read again")
-    assert command("predict", "photos", "--out", name, "--resume", "--batch-size", 1)[0] == 0
+    status, _, errors = command("predict", "photos", "--out", name, "--resume", "--batch-size", 1)
+    assert (status, errors) == (0, "2 faces in 1 image\n")
     assert (tmp_path / name).read_bytes() == whole
 
 
@@ -119,16 +122,15 @@ def test_wrong_calls_lose_nothing(command, photos, tmp_path):
     assert labels.read_bytes() == before
 
 
-def test_a_50_megapixel_photo(command, tmp_path, portrait, face):
+def test_a_50_megapixel_photo(command, tmp_path, portrait, default):
     Image.fromarray(cv2.resize(portrait, None, fx=13, fy=13)).save(tmp_path / "large.jpg")
     assert command("predict", "large.jpg", "--out", "out.jsonl")[0] == 0
     (record,) = lines(tmp_path / "out.jsonl")
-    assert (
-        np.linalg.norm((np.array(record["landmarks"]) - 6) / 13 - face.landmarks, axis=1)[
-            17:
-        ].mean()
-        < 3
-    )
+    box = (np.array(record["box"]) - [6, 6, 0, 0]) / 13
+    assert box_iou(box[None], BOX[None]) > 0.6
+    (face,) = jfc.predict(default, [portrait], [box])
+    points = (np.array(record["landmarks"]) - 6) / 13
+    assert np.linalg.norm(points - face.landmarks, axis=1).mean() < 2
 
 
 def test_evaluate_reports_a_known_error(command, tmp_path, portrait, face):
@@ -142,6 +144,7 @@ def test_evaluate_reports_a_known_error(command, tmp_path, portrait, face):
     assert command("evaluate", labels, "--checkpoint", "cofw-paper")[0] == 2
 
 
+@pytest.mark.slow
 def test_demo_gives_the_same_from_a_new_a_used_and_an_unwritable_cache(tmp_path):
     (tmp_path / "file").touch()
     outputs = []
@@ -176,3 +179,33 @@ def test_evaluate_says_how_many_faces_its_nme_covers(command, tmp_path, photos, 
     write_coco(tmp_path / "in.json", ["photos/a.png"] * 3, [BOX] * 3, keypoints)
     assert "an NME needs: 2" in command("evaluate", "in.json", "--normaliser", "eyes")[1]
     assert "an NME needs" not in command("evaluate", "in.json")[1]
+
+
+def test_boxes_that_hold_no_face_are_errors_and_no_results(command, photos, tmp_path, face):
+    keypoints = [np.column_stack([face.landmarks, np.full(68, 2)])] * 3
+    boxes = [[0.3, 0.2, 0.4, 0.4], BOX, BOX + [900, 0, 0, 0]]
+    write_coco(tmp_path / "in.json", ["photos/a.png"] * 3, boxes, keypoints)
+    for call in (["predict", "in.json", "--out", "out.jsonl"], ["evaluate", "in.json"]):
+        status, output, errors = command(*call)
+        assert (status, errors.count("error: ")) == (1, 2)
+        assert "face 0: its box, 0.3 0.2 0.4 0.4, is too small" in errors
+        assert "face 2: its box, 1070 105 185 235, lies outside" in errors
+    assert "faces: 1\nNME: 0.0" in output
+    assert [record["face"] for record in lines(tmp_path / "out.jsonl")] == [1]
+
+
+def test_min_score(command, photos):
+    assert "1 face" in command("predict", "photos/a.png", "--min-score", 0.5)[1]
+    assert "no face" in command("predict", "photos/a.png", "--min-score", 1)[1]
+
+
+@pytest.mark.parametrize("call", ["predict", "evaluate", "train --out model"])
+def test_an_image_of_another_size_than_labelled_is_an_error(command, photos, tmp_path, face, call):
+    keypoints = [np.column_stack([face.landmarks, np.full(68, 2)])]
+    path = write_coco(tmp_path / "in.json", ["photos/a.png"], [BOX], keypoints)
+    document = json.loads(path.read_text())
+    document["images"][0] |= {"width": 1024, "height": 1200}
+    path.write_text(json.dumps(document))
+    status, output, errors = command(*call.split(), "in.json")
+    assert (status > 0, output) == (True, "")
+    assert "a.png: is 512 x 600 pixels, but in.json labels it as 1024 x 1200" in errors

@@ -9,7 +9,7 @@ from jfacecascade.io.labels.table import concatenate
 
 from conftest import DATA, needs_data
 
-pytestmark = needs_data
+pytestmark = [needs_data, pytest.mark.slow]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import jfacecascade as jfc
-from jfacecascade.io.cameras import lens_of
+from jfacecascade.io.cameras import exif_camera, lens_of
 
 from conftest import CAMERA, DISTORTION, lines, write_calibration
 
@@ -21,6 +21,8 @@ def test_calibration_files_scale_with_the_image(tmp_path, suffix):
 
 def test_unusable_cameras_are_refused(tmp_path):
     (tmp_path / "text.yml").write_text("hello")
+    (tmp_path / "torn.yml").write_text("%YAML:1.0\nK: [1, 2\nD: 3")
+    (tmp_path / "words.yml").write_text("K: [fx, 0, cx]")
     for camera, message in (
         (-3, "positive"),
         (float("nan"), "positive"),
@@ -28,6 +30,14 @@ def test_unusable_cameras_are_refused(tmp_path):
         (tmp_path / "text.yml", "text.yml: is no calibration"),
         (write_calibration(tmp_path / "a.yml", camera_matrix=np.eye(2)), "3 x 3"),
         (write_calibration(tmp_path / "b.yml", fisheye_model=1), "fisheye"),
+        (write_calibration(tmp_path / "c.xml", distortion_model="equidistant"), "fisheye"),
+        (write_calibration(tmp_path / "d.yml", distortion_model="fov"), 'model "fov"'),
+        (write_calibration(tmp_path / "e.yml", distortion_coefficients=np.ones((4, 1))), "fisheye"),
+        (write_calibration(tmp_path / "f.yml", distortion_coefficients=np.ones((1, 3))), "has 3"),
+        (write_calibration(tmp_path / "g.yml", camera_matrix=np.ones((3, 3))), "the form fx"),
+        (write_calibration(tmp_path / "h.yml", size=(128, 150)), "outside its 128 x 150"),
+        (tmp_path / "torn.yml", "line 3: is not valid YAML"),
+        (tmp_path / "words.yml", '"K" must hold numbers'),
     ):
         with pytest.raises(jfc.InputError, match=message):
             lens_of(camera)
@@ -75,3 +85,41 @@ def test_a_calibration_is_never_overwritten(command, tmp_path, portrait, verb):
     status, _, errors = command(verb, "frames", "--camera", "camera.json", "--out", "camera.json")
     assert (status, "overwrite" in errors) == (2, True)
     assert (tmp_path / "camera.json").read_bytes() == before
+
+
+MATRIX = "[1800, 0, 959.5, 0, 1800, 539.5, 0, 0, 1]"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"image_width: 1920\nimage_height: 1080\ncamera_matrix:\n  rows: 3\n  cols: 3\n  data: {MATRIX}\n"
+        "distortion_model: plumb_bob\ndistortion_coefficients:\n  data: [0, 0, 0, 0, 0]\n",
+        f"height: 1080\nwidth: 1920\nD: []\nK: {MATRIX}\n---\n",
+        f"%YAML:1.0\n---\ncameraMatrix: {MATRIX}\ncameraResolution: [ 1920, 1080 ]\n",
+        '{"mtx": [[1800, 0, 0], [0, 1800, 0], [959.5, 539.5, 1]], "image_size": [1920, 1080]}',
+    ],
+    ids=["ROS file", "ROS message", "OpenCV's interactive tool", "transposed"],
+)
+def test_other_tools_calibrations(tmp_path, text):
+    (tmp_path / "a").write_text(text)
+    expected = [[600, 0, 319.5], [0, 600, 179.5], [0, 0, 1]]
+    np.testing.assert_allclose(lens_of(tmp_path / "a")(640, 360).matrix, expected)
+
+
+def test_a_calibration_without_a_size_fits_only_images_around_its_centre(tmp_path):
+    (tmp_path / "a.yml").write_text(f"camera_matrix: {MATRIX}")
+    lens = lens_of(tmp_path / "a.yml")
+    assert lens(1920, 1080).focal[0] == 1800
+    for size in ((640, 360), (1600, 900), (3840, 2160), (1080, 1920)):
+        with pytest.raises(jfc.InputError, match="gives no image size"):
+            lens(*size)
+
+
+@pytest.mark.parametrize("width", [640, 1200, 2048, 5184])
+@pytest.mark.parametrize("size_tags", [False, True])
+def test_exif_of_a_photo_that_an_editor_shrank_is_ignored(width, size_tags):
+    tags = {"FocalLength": 24.0, "FocalPlaneXResolution": 5905.0, "FocalPlaneResolutionUnit": 2}
+    tags |= {"ExifImageWidth": width, "ExifImageHeight": width * 2 // 3} if size_tags else {}
+    camera = exif_camera({ExifTags.Base[k]: v for k, v in tags.items()}, width, width * 2 // 3)
+    assert camera.known == (width == 5184)

@@ -5,7 +5,7 @@ import pytest
 
 import jfacecascade as jfc
 
-from conftest import write_coco
+from conftest import BOX, write_coco
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -56,3 +56,34 @@ def test_any_broken_coco_field_reads_or_gets_one_line(tmp_path, rng):
             assert "\n" not in str(error)
             refused += 1
     assert refused > 100
+
+
+def read_with(tmp_path, *changes, keypoints=None):
+    path = write_coco(
+        tmp_path / "a.json", ["a.jpg"] * len(changes), [BOX] * len(changes), keypoints
+    )
+    document = json.loads(path.read_text())
+    for note, change in zip(document["annotations"], changes, strict=True):
+        note |= change
+    path.write_text(json.dumps(document))
+    return jfc.read_labels(path)
+
+
+def test_numbers_written_as_text(tmp_path):
+    marks = ["0", "false", "", None, False, "1", True, "perhaps"]
+    labels = read_with(tmp_path, *({"iscrowd": mark, "image_id": "10"} for mark in marks))
+    assert labels.image_ids.tolist() == [10] * 5
+    assert ["iscrowd" in str(problem) for problem in labels.problems] == [True]
+
+
+def test_mmposes_centre_and_scale_come_before_its_box(tmp_path):
+    scales = 0.5, [0.5, 1], 100  # the last is in pixels, and so not mmpose's
+    labels = read_with(tmp_path, *({"center": [200, 300], "scale": scale} for scale in scales))
+    np.testing.assert_array_equal(labels.boxes, [[150, 250, 100, 100], [150, 200, 100, 200], BOX])
+
+
+def test_boxes_given_as_corners_are_refused(tmp_path):
+    keypoints = [[[180, 130, 2], [350, 335, 2]]]
+    assert len(read_with(tmp_path, {}, keypoints=keypoints)) == 1
+    with pytest.raises(jfc.InputError, match="two corners"):
+        read_with(tmp_path, {"bbox": [170, 105, 355, 340]}, keypoints=keypoints)

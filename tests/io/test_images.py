@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import jfacecascade as jfc
-from jfacecascade.io.images import files_in
+from jfacecascade.io.images import files_in, has_size
 
 # How the stored pixels differ from the upright picture, for each EXIF orientation.
 STORED = {
@@ -37,6 +37,7 @@ def test_exif_orientations(tmp_path, picture, suffix, orientation):
         path, exif=exif, **({} if suffix == ".tiff" else {"quality": 98})
     )
     assert np.abs(jfc.read_image(path).astype(int) - picture).mean() < 3
+    assert (has_size(path, (100, 120)), has_size(path, (120, 100))) == (True, False)
     Image.fromarray(STORED[orientation](picture[..., 1])).save(path, exif=exif)
     assert np.abs(jfc.read_image(path, grey=True).astype(int) - picture[..., 1]).mean() < 6
 
@@ -55,23 +56,55 @@ def test_exif_orientations(tmp_path, picture, suffix, orientation):
     ],
 )
 def test_colour_modes(tmp_path, picture, name, mode):
-    pillow_heif.register_heif_opener()
     image = Image.fromarray(picture)
-    (image.quantize() if mode == "P" else image.convert(mode)).save(
+    image = image.quantize() if mode == "P" else image.convert(mode)
+    # Not registered with Pillow, or it would do the reading too.
+    (pillow_heif.from_pillow(image) if name == "a.heic" else image).save(
         tmp_path / name, **({} if name == "a.tif" else {"quality": 95})
     )
     grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
     assert np.abs(jfc.read_image(tmp_path / name, grey=True).astype(int) - grey).mean() < 3
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.pnm"])
 @pytest.mark.parametrize("grey", [False, True])
-def test_16_bits(tmp_path, picture, name, grey):
+@pytest.mark.parametrize("gain", [1, 4, 16, 64, 257])
+def test_8_to_16_bits_stored_in_16(tmp_path, picture, name, grey, gain):
     expected = picture[..., 1] if grey else picture
-    cv2.imwrite(
-        str(tmp_path / name), (expected if grey else expected[..., ::-1]).astype(np.uint16) * 257
-    )
-    np.testing.assert_array_equal(jfc.read_image(tmp_path / name, grey=grey), expected)
+    stored = (expected if grey else expected[..., ::-1]).astype(np.uint16) * gain
+    stored[0, 0] = 65535  # a hot pixel
+    cv2.imwrite(str(tmp_path / name), stored)
+    np.testing.assert_array_equal(jfc.read_image(tmp_path / name, grey=grey)[1:], expected[1:])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "gain", "offset"),
+    [
+        (np.int32, 1, 0),
+        (np.int32, 257, 0),
+        (np.int16, 8, -1024),
+        (np.uint16, 2, 30000),
+        (np.float32, 1 / 255, 0),
+        (np.float32, 2 / 255, -1),
+        (np.float32, 1, 0),
+    ],
+)
+def test_signed_and_floating_pixels(tmp_path, picture, dtype, gain, offset):
+    expected = picture[..., 1].copy()
+    expected[:3], expected[-3:] = 0, 255
+    cv2.imwrite(str(tmp_path / "a.tif"), (expected * float(gain) + offset).astype(dtype))
+    np.testing.assert_allclose(jfc.read_image(tmp_path / "a.tif", grey=True), expected, atol=1)
+
+
+@pytest.mark.parametrize("orientation", STORED)
+def test_16_bit_colour_is_turned_once(tmp_path, picture, orientation):
+    stored = STORED[orientation](picture)[..., ::-1].astype(np.uint16) * 4
+    png, exif = cv2.imencode(".png", stored)[1].tobytes(), Image.Exif()
+    exif[274] = orientation
+    chunk = b"eXIf" + exif.tobytes()[6:]
+    chunk = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    (tmp_path / "a.png").write_bytes(png[:33] + chunk + png[33:])
+    np.testing.assert_array_equal(jfc.read_image(tmp_path / "a.png"), picture)
 
 
 def png_header(width, height):

@@ -7,6 +7,7 @@ from PIL import Image
 import jfacecascade as jfc
 from jfacecascade.evaluation.metrics import box_iou
 from jfacecascade.evaluation.predictions import with_boxes
+from jfacecascade.inference.predict import Predictor
 
 from conftest import BOX, DATA, needs_data, write_coco
 
@@ -111,8 +112,9 @@ def test_cofws_mat_file(tmp_path, rng, save):
     np.testing.assert_array_equal(jfc.read_image(labels.paths[1], grey=True), images[1, 0])
 
 
-def test_aflw2000_files_are_evaluated_in_the_detectors_boxes(default, tmp_path, portrait, face):
-    points = np.vstack([face.landmarks.T + 1, np.zeros(68)])
+def test_aflw2000_files_are_evaluated_in_the_detectors_boxes(default, tmp_path, portrait):
+    (face,) = jfc.predict(default, [portrait])
+    points = np.vstack([face.landmarks.T, np.zeros(68)])  # unlike other .mat files, 0-based
     for name, image, pose in (
         ("a", portrait, face.pose + [0, 20, 0]),
         ("b", 0 * portrait, [0, 150, 0]),
@@ -122,16 +124,17 @@ def test_aflw2000_files_are_evaluated_in_the_detectors_boxes(default, tmp_path, 
         scipy.io.savemat(tmp_path / f"{name}.mat", fields)
     (tmp_path / "c.mat").write_text("no MATLAB file")
     result = jfc.evaluate(default, tmp_path)
-    assert result.errors[0] < 4
-    assert result.figures["yaw_error"] == pytest.approx(20, abs=5)
+    assert result.errors[0] < 0.5
+    assert result.figures["yaw_error"] == pytest.approx(20, abs=0.5)
     assert "c.mat: cannot be read" in str(result.problems[0])
-    detected, around_points = with_boxes(jfc.read_labels(tmp_path)).boxes
+    detected, around_points = with_boxes(jfc.read_labels(tmp_path), Predictor(default)).boxes
     np.testing.assert_allclose(detected, jfc.detect([portrait])[0][0], atol=4)
     assert box_iou(BOX[None], detected[None]) > 0.6
     np.testing.assert_allclose(around_points[:2], face.landmarks.min(0), atol=1e-3)
 
 
 @needs_data
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "count", "most"),
     [

@@ -2,6 +2,7 @@ import socket
 
 import numpy as np
 import optax
+import pytest
 
 import jfacecascade as jfc
 from jfacecascade.training.descent import Schedule, descend
@@ -35,6 +36,7 @@ np.savez(path, errors=errors, read=evaluated, change=change, weights=weights)
 """
 
 
+@pytest.mark.slow
 def test_two_processes_of_two_devices_give_what_one_device_gives(
     tmp_path, portrait, face, default, monkeypatch
 ):

@@ -6,12 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from jfacecascade.errors import InputError, first_line
+from jfacecascade.geometry.boxes import iou
 from jfacecascade.geometry.layouts import LAYOUTS, Layout
-from jfacecascade.io.labels.table import NO_POSITION, VISIBLE, Labels, label_bytes, layout_with
+from jfacecascade.io.labels.table import (
+    NO_POSITION,
+    VISIBLE,
+    Labels,
+    declared_size,
+    label_bytes,
+    layout_with,
+)
 
 MALFORMED = (KeyError, ValueError, TypeError, AttributeError, OverflowError, RecursionError)
+MMPOSE_UNIT = 200  # pixels per unit of "scale"
 
 
 def read_coco(path: str | Path) -> Labels:
@@ -27,12 +37,17 @@ def read_coco(path: str | Path) -> Labels:
         files = {number: root / name for number, name in names.items()}
         if len(files) < len(document["images"]):
             raise ValueError("two images have the same id")
+        sizes = {image["id"]: declared_size(image) for image in document["images"]}
+        # Some tools write an id as a number in one place and as text in the other.
+        ids = {str(number): number for number in files}
         notes, rows, problems = [], [], []
         for number, note in enumerate(document["annotations"], 1):
             try:
                 if note["image_id"] not in files:
+                    note["image_id"] = ids.get(str(note["image_id"]), note["image_id"])
+                if note["image_id"] not in files:
                     raise ValueError(f"no image has the id {note['image_id']!r}")
-                if not note.get("iscrowd"):
+                if not _is_crowd(note):
                     rows.append(_read_face(note))
                     notes.append(note)
             except MALFORMED as error:
@@ -48,6 +63,8 @@ def read_coco(path: str | Path) -> Labels:
         raise InputError(f"{path}: {_cause(error)}") from None
     if problems and not rows:
         raise problems[0]
+    if document["annotations"] and not rows:
+        raise InputError(f'{path}: all its annotations are marked "iscrowd"')
 
     keypoints = np.zeros((len(rows), count, 3), np.float32)
     for row, (_, given, _) in zip(keypoints, rows, strict=True):
@@ -56,19 +73,56 @@ def read_coco(path: str | Path) -> Labels:
     if "visibility" not in info and not (flags == VISIBLE).any():
         flags *= VISIBLE  # mmpose gives every point that has a position the flag 1
     labelled = info["visibility"] == "labelled" if "visibility" in info else (flags == 1).any()
+    boxes = np.array([box for box, _, _ in rows], np.float32).reshape(-1, 4)
+    points = np.where(flags[..., None] == NO_POSITION, np.nan, keypoints[..., :2])
+    if _are_corners(boxes, points):
+        raise InputError(f'{path}: its "bbox" holds two corners; it must be x, y, width, height')
     return Labels(
         path,
         np.array([files[note["image_id"]] for note in notes], object),
         np.fromiter((note["image_id"] for note in notes), object),
         np.fromiter((note.get("category_id", 1) for note in notes), object),
-        np.array([box for box, _, _ in rows], np.float32).reshape(-1, 4),
-        np.where(flags[..., None] == NO_POSITION, np.nan, keypoints[..., :2]),
+        boxes,
+        points,
         flags,
         np.array([pose for _, _, pose in rows], np.float32).reshape(-1, 3),
         layout,
         np.full(len(rows), labelled),
         tuple(problems),
+        (path, *files.values()),
+        np.array([sizes[note["image_id"]] for note in notes], int).reshape(-1, 2),
     )
+
+
+def _is_crowd(note: dict[str, Any]) -> bool:
+    word = str(note.get("iscrowd") or 0).strip().lower()
+    if word not in ("0", "0.0", "false", "1", "1.0", "true"):
+        raise ValueError(f'"iscrowd" must be 0 or 1, not {note["iscrowd"]!r}')
+    return word in ("1", "1.0", "true")
+
+
+def _are_corners(boxes: Float[np.ndarray, "N 4"], points: Float[np.ndarray, "N D 2"]) -> bool:
+    """Whether the boxes fit the points when read as x0, y0, x1, y1, and not when read as they should be."""
+    low, high = (pick.reduce(points, 1, initial=np.nan) for pick in (np.fmin, np.fmax))
+    known = (high > low).all(1) & np.isfinite(boxes).all(1)
+    boxes, extents = boxes[known], np.hstack([low, high - low])[known]
+    between = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    if not len(boxes) or (between[:, 2:] <= 0).any():
+        return False
+    as_sizes, as_corners = (np.median(iou(own, extents)) for own in (boxes, between))
+    return bool(as_corners > max(0.55, 1.5 * as_sizes))
+
+
+def _mmpose_box(note: dict[str, Any], bbox: Float[np.ndarray, "4"]) -> Float[np.ndarray, "4"]:
+    """Where there are "center" and "scale", mmpose reads those, and "bbox" may miss the face."""
+    centre, sides = np.array(note["center"], float), np.array(note["scale"], float) * MMPOSE_UNIT
+    if centre.shape != (2,) or sides.shape not in ((), (1,), (2,)):
+        raise ValueError('"center" must be x, y, and "scale" one or two numbers')
+    if (
+        not sides.min() > 0 or sides.max() > 20 * bbox[2:].max() > 0
+    ):  # another tool's, in other units
+        return bbox
+    return np.append(centre - sides / 2, sides * np.ones(2)).clip(-1e9, 1e9)
 
 
 def _cause(error: Exception) -> str:
@@ -89,6 +143,8 @@ def _read_face(note: dict[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray
     )
     if box.shape != (4,):
         raise ValueError('"bbox" must be x, y, width, height')
+    if note.get("center") and note.get("scale"):
+        box = _mmpose_box(note, box)
     if pose.shape != (3,):
         raise ValueError('"pose" must be pitch, yaw, roll')
     if keypoints.size % 3:

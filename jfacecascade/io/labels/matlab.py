@@ -1,16 +1,14 @@
-"""Labels in MATLAB files: COFW's, AFLW2000's and 300W-LP's. Coordinates count from 1."""
+"""Labels in MATLAB files: COFW's, AFLW2000's and 300W-LP's. All count from 1 but AFLW2000's."""
 
-import atexit
-import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from jfacecascade.errors import InputError, first_line
-from jfacecascade.io.images import image_beside
+from jfacecascade.io.atomic import scratch_folders
+from jfacecascade.io.images import image_beside, write_image
 from jfacecascade.io.labels.table import OCCLUDED, VISIBLE, Entries, LabelledFace
 
 COFW_FIELDS = [kind + part for part in ("Tr", "T") for kind in ("Is", "phis", "bboxes")]
@@ -50,9 +48,9 @@ def _cofw_faces(images: Any, shapes: np.ndarray, boxes: np.ndarray) -> Entries:
     shapes, boxes = np.reshape(shapes, (-1, 3, 29)), np.reshape(boxes, (-1, 4))
     images = [images] if len(shapes) == 1 and not isinstance(images, list) else images
     folder = Path(tempfile.mkdtemp(prefix="jfacecascade-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    scratch_folders.add(folder)
     for number, (image, (x, y, hidden), box) in enumerate(zip(images, shapes, boxes, strict=True)):
-        Image.fromarray(np.asarray(image)).save(path := folder / f"{number + 1:05}.bmp")
+        write_image(path := folder / f"{number + 1:05}.bmp", np.asarray(image))
         flags = np.where(hidden > 0.5, OCCLUDED, VISIBLE)
         yield LabelledFace(path, np.column_stack([x, y]) - 1, flags, box - (1, 1, 0, 0))
 
@@ -63,7 +61,7 @@ def _posed_face(path: Path, fields: dict[str, Any]) -> LabelledFace:
     name, folder = f"{path.stem}_pts.mat", path.resolve().parent
     others = folder / name, folder.parent / "landmarks" / folder.name / name
     if other := next((other for other in others if other.exists()), None):
-        points = np.reshape(_fields(other, ["pts_2d"])["pts_2d"], (68, 2))
+        points = np.reshape(_fields(other, ["pts_2d"])["pts_2d"], (68, 2)) - 1
     else:
         points = (
             np.reshape(fields["pt3d_68"], (3, 68))[:2].T
@@ -71,4 +69,4 @@ def _posed_face(path: Path, fields: dict[str, Any]) -> LabelledFace:
             else np.zeros((0, 2))
         )
     usable = np.abs(pose).max() <= WIDEST_ANGLE
-    return LabelledFace(image_beside(path), points - 1, pose=pose if usable else None)
+    return LabelledFace(image_beside(path), points, pose=pose if usable else None)

@@ -1,10 +1,11 @@
 """`read_labels`: picks the reader for a file or folder."""
 
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
 from jfacecascade.errors import InputError
-from jfacecascade.io.images import files_in
+from jfacecascade.io.images import files_in, image_beside
 from jfacecascade.io.labels.coco import read_coco
 from jfacecascade.io.labels.matlab import read_mat
 from jfacecascade.io.labels.table import Entries, Labels, collect
@@ -38,6 +39,10 @@ def read_labels(path: str | Path) -> Labels:
 def _folder_entries(folder: Path) -> Entries:
     paths, problems = files_in(folder, {".pts", ".mat"})
     yield from problems
+    for path in paths:
+        yield path
+        with contextlib.suppress(InputError):
+            yield image_beside(path)
     if not paths:
         yield InputError(
             f"{folder}: holds no .pts or .mat files; for other labels, name their file"

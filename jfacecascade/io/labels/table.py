@@ -31,6 +31,13 @@ class Labels:
     layout: Layout | None
     visibility_labelled: Bool[np.ndarray, "N"]  # where false, flag 2 says nothing about occlusion
     problems: tuple[InputError, ...] = ()  # with the faces that were left out
+    files: tuple[Path, ...] = ()  # all that were read or are named, for faces left out too
+    declared_sizes: Int[np.ndarray, "N 2"] | None = None
+
+    @property
+    def image_sizes(self) -> Int[np.ndarray, "N 2"]:
+        """The width and height that the file gives for each face's image; 0 where it gives none."""
+        return np.zeros((len(self), 2), int) if self.declared_sizes is None else self.declared_sizes
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -56,6 +63,7 @@ class Labels:
 
 def concatenate(parts: Sequence[Labels]) -> Labels:
     """The faces of several files with the same points."""
+    parts = [part.replace(declared_sizes=part.image_sizes) for part in parts]
     first = parts[0]
     for part in parts:
         if part.flags.shape[1] != first.flags.shape[1]:
@@ -64,7 +72,9 @@ def concatenate(parts: Sequence[Labels]) -> Labels:
             )
     names = [name for name, value in vars(first).items() if isinstance(value, np.ndarray)]
     arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    return first.replace(**arrays, problems=tuple(p for part in parts for p in part.problems))
+    problems = tuple(problem for part in parts for problem in part.problems)
+    files = tuple(path for part in parts for path in part.files)
+    return first.replace(**arrays, problems=problems, files=files)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,18 +86,23 @@ class LabelledFace:
     flags: Int[np.ndarray, "D"] | None = None  # by default visible, where a point is not NaN
     box: Float[np.ndarray, "4"] | None = None
     pose: Float[np.ndarray, "3"] | None = None
+    image_size: tuple[int, int] = (0, 0)
 
 
-Entries = Iterator[LabelledFace | InputError]
+# A path is a file that was read or is named, whether or not a face comes of it.
+Entries = Iterator[LabelledFace | InputError | Path]
 
 
-def collect(source: Path, entries: Iterable[LabelledFace | InputError]) -> Labels:
+def collect(source: Path, entries: Iterable[LabelledFace | InputError | Path]) -> Labels:
     """A reader's faces as `Labels`. Those with another number of points than most are left out."""
     entries = list(entries)
     counts = collections.Counter(len(e.points) for e in entries if isinstance(e, LabelledFace))
     count = next((count for count, _ in counts.most_common() if count), 0)
     faces, problems = [], []
+    files = [e.path if isinstance(e, LabelledFace) else e for e in entries]
     for entry in entries:
+        if isinstance(entry, Path):
+            continue
         if isinstance(entry, InputError):
             problems.append(entry)
         elif len(entry.points) in (0, count):
@@ -122,13 +137,28 @@ def collect(source: Path, entries: Iterable[LabelledFace | InputError]) -> Label
     image_ids = image_numbers(paths).astype(object)
     arrays = paths, image_ids, np.ones(len(faces), object), boxes, points, flags, poses
     return Labels(
-        source, *arrays, layout_with(count), np.full(len(faces), labelled), tuple(problems)
+        source,
+        *arrays,
+        layout_with(count),
+        np.full(len(faces), labelled),
+        tuple(problems),
+        tuple(dict.fromkeys(path for path in (source, *files) if isinstance(path, Path))),
+        np.array([face.image_size for face in faces]),
     )
 
 
 def image_numbers(paths: np.ndarray) -> Int[np.ndarray, "N"]:
     """Each path's place among the different ones, sorted."""
     return np.unique(paths.astype(str), return_inverse=True)[1].astype(np.int32)
+
+
+def declared_size(fields: dict[str, Any]) -> tuple[int, int]:
+    """An image's "width" and "height". Tools that do not know them write 0, -1, null or nothing."""
+    try:
+        width, height = (round(float(fields[side])) for side in ("width", "height"))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return 0, 0
+    return (width, height) if 1 < min(width, height) <= max(width, height) < 2**31 else (0, 0)
 
 
 def layout_with(count: int) -> Layout | None:

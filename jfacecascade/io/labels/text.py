@@ -15,6 +15,7 @@ from jfacecascade.io.labels.table import (
     Entries,
     LabelledFace,
     checked_numbers,
+    declared_size,
     label_bytes,
 )
 
@@ -70,7 +71,7 @@ def read_wflw(path: Path) -> Entries:
             if re.fullmatch(r"[-+.\d]+", name.split()[0]) and not (root / name).exists():
                 raise InputError(f"{path}: line {number}: needs 196 or 206 numbers, then the image")
         except InputError as error:
-            yield error
+            yield from (error, root / words[-1].replace("\\", "/"))
             continue
         points, corners = values[:WFLW_VALUES].reshape(-1, 2), values[WFLW_VALUES:][:4]
         box = np.append(corners[:2], corners[2:] - corners[:2]) if len(corners) else None
@@ -94,10 +95,11 @@ def read_dlib(path: Path) -> Entries:
             f"{path}: line {elements[0][2]}: is no dlib file, which starts with <dataset>"
         )
 
-    boxes, image = [], None
+    boxes, image = [], dict[str, str]()
     for tag, fields, line in elements:
         if tag == "image":
-            image = fields.get("file")
+            image = fields
+            yield path.parent / image.get("file", path.name).replace("\\", "/")
         elif tag == "box":
             boxes.append((image, fields, line, list[tuple[dict[str, str], int]]()))
         elif tag == "part" and boxes:
@@ -116,7 +118,7 @@ def read_dlib(path: Path) -> Entries:
     for image, fields, line, parts in boxes:
         points = np.full((len(names), 2), np.nan)
         try:
-            if not image:
+            if not image.get("file"):
                 raise InputError(f'{path}: line {line}: the box is in no <image> with a "file"')
             for part, part_line in parts:
                 points[index_of[part.get("name", "")]] = numbers(part, "x y", part_line)
@@ -124,4 +126,5 @@ def read_dlib(path: Path) -> Entries:
         except InputError as error:
             yield error
         else:
-            yield LabelledFace(path.parent / image.replace("\\", "/"), points, box=box)
+            file = path.parent / image["file"].replace("\\", "/")
+            yield LabelledFace(file, points, box=box, image_size=declared_size(image))
