@@ -1,6 +1,7 @@
-"""Recipe for `default`. Run train_detector.py first. Run it again after a kill, and it continues."""
+"""Recipe for `default`. Run `detector`'s first. Run it again after a kill, and it continues."""
 
 import dataclasses
+import math
 
 import jfacecascade as jfc
 from jfacecascade.evaluation.predictions import predict_for_labels
@@ -13,6 +14,7 @@ from jfacecascade.training.linear import Solving, solve_stages
 from jfacecascade.training.shape_calibration import calibrate_shape_model
 
 from support import report, samplers, sets
+from support.provenance import PHOTOS, recorded
 
 MILD = {
     "wide_roll_share": 0.08,
@@ -22,9 +24,7 @@ MILD = {
     "keystone": 0.03,
     "box_lean": 0.55,
 }
-train, held_out = (
-    {name: sets.split(name)[part] for name in ("300w", "merl-rav", "300w-lp")} for part in (0, 1)
-)
+NAMES = ("300w", "merl-rav", "300w-lp")
 
 
 def kept(name, make):
@@ -33,64 +33,77 @@ def kept(name, make):
     return jfc.load(folder)
 
 
-def trained(shape_model, schedule, **augmentation):
-    """Each call goes on from where the one before it stopped."""
-    start = samplers.untrained_default().replace(shape_model=shape_model)
-    schedule = dataclasses.replace(schedule, workers=sets.WORKERS)
+def trained(phase, shape_model, schedule, **augmentation):
+    """Each phase goes on from where the one before it stopped."""
     return train_descriptors(
-        start, samplers.default_sampler(**augmentation), schedule, sets.RUNS / "default-state"
+        samplers.untrained_default().replace(shape_model=shape_model),
+        samplers.default_sampler(**augmentation),
+        dataclasses.replace(schedule, workers=sets.WORKERS),
+        sets.RUNS / f"default-state-{phase}",
+        go_on_from=sets.RUNS / f"default-state-{phase - 1}" if phase else None,
     )
 
 
-def calibrated_head():
-    """Train at a steady rate, then fit the 3D model to the landmarks found on training faces."""
-    model = trained(samplers.untrained_default().shape_model, Schedule(10_500, decay_share=1e-6))
-    labels, faces = predict_for_labels(
-        model, concatenate([train["300w-lp"], train["300w"][::2], train["merl-rav"][::6]])
-    )
-    schedule = Schedule(1000, 64, 0.03, warm_up=10, chunk_size=64)
-    return calibrate_shape_model(
-        model.shape_model, model.layout, faces.landmarks, faces.visibility, labels.poses, schedule
+def stages(effort=1.0):
+    """The model as optax leaves it, with its maps solved, and finished. `effort` scales the steps."""
+    train, held_out = ({name: sets.split(name)[part] for name in NAMES} for part in (0, 1))
+    steady, hard, whole, for_head, for_score = (
+        math.ceil(effort * steps) for steps in (10_500, 38_000, 44_000, 1000, 2000)
     )
 
+    def calibrated_head():
+        """Train at a steady rate, then fit the 3D model to the landmarks found on training faces."""
+        model = trained(
+            0, samplers.untrained_default().shape_model, Schedule(steady, decay_share=1e-6)
+        )
+        labels, faces = predict_for_labels(
+            model, concatenate([train["300w-lp"], train["300w"][::2], train["merl-rav"][::6]])
+        )
+        schedule = Schedule(for_head, 64, 0.03, warm_up=10, chunk_size=64)
+        return calibrate_shape_model(
+            model.shape_model,
+            model.layout,
+            faces.landmarks,
+            faces.visibility,
+            labels.poses,
+            schedule,
+        )
 
-def learned():
-    head, schedule = kept("default-head", calibrated_head), Schedule(44_000, decay_share=0.76)
-    kept("default-hard", lambda: trained(head, dataclasses.replace(schedule, stop=38_000)))
-    return trained(head, schedule, **MILD)
+    head, schedule = kept("default-head", calibrated_head), Schedule(whole, decay_share=0.76)
+    trained(1, head, dataclasses.replace(schedule, stop=hard))
+    learned = trained(2, head, schedule, **MILD)
 
-
-def solved():
     mild = Augmentation(occluders=sets.occluders(sets.split("cofw")[0]), **MILD)
-    sampler = Sampler(
-        [Source(train["300w"]), Source(train["merl-rav"][::3])], mild, cached_faces=10_000
-    )
-    return solve_stages(
-        before, sampler, Solving(starts=1, visibility_starts=1, ridge=20, visibility_ridge=20)
-    )
+    sampler = Sampler([Source(train["300w"]), Source(train["merl-rav"][::3])], mild, 10_000)
+    solving = Solving(starts=1, visibility_starts=1, ridge=20, visibility_ridge=20)
+    solved = kept("default-solved", lambda: solve_stages(learned, sampler, solving))
+
+    final = calibrate_error(solved, [jfc.evaluate(solved, held_out[name]) for name in NAMES[:2]])
+    scoring = Schedule(for_score, 64, 4e-3, decay_share=0.8, chunk_size=16)
+    final = train_score(final, samplers.score_sampler(), scoring)
+    samples = whole * schedule.batch_size + for_score * scoring.batch_size
+    samples += 2 * len(final.stages) * sampler.face_count
+    data = *PHOTOS, "ICT-FaceKit"
+    return learned, solved, recorded(final, __file__, data, samples, jfc.load("detector"))
 
 
-before = kept("default-learned", learned)
-after = kept("default-solved", solved)
-final = calibrate_error(
-    after, [jfc.evaluate(after, held_out[name]) for name in ("300w", "merl-rav")]
-)
-schedule = Schedule(2000, 64, 4e-3, decay_share=0.8, chunk_size=16)
-final = train_score(final, samplers.score_sampler(), schedule)
-jfc.save(final, sets.CHECKPOINTS / "default", half_precision=True)
-
-models = {"learned": before, "solved by lstsq": after, "stored as float16": jfc.load("default")}
-faces = [
-    held_out["300w"],
-    held_out["merl-rav"],
-    sets.full_300w(),
-    sets.labels("cofw-68"),
-    sets.labels("merl-rav-test"),
-]
-rows = [
-    [name] + [f"{jfc.evaluate(model, labels).figures['nme']:.3f}" for labels in faces]
-    for name, model in models.items()
-]
-report.table(
-    ["NME", "300-W validation", "MERL-RAV validation", "300-W full", "COFW-68", "MERL-RAV"], rows
-)
+if __name__ == "__main__":
+    learned, solved, final = stages()
+    jfc.save(final, sets.CHECKPOINTS / "default", half_precision=True)
+    models = {
+        "learned": learned,
+        "solved by lstsq": solved,
+        "stored as float16": jfc.load("default"),
+    }
+    faces = {
+        "300-W validation": sets.split("300w")[1],
+        "MERL-RAV validation": sets.split("merl-rav")[1],
+        "300-W full": sets.full_300w(),
+        "COFW-68": sets.labels("cofw-68"),
+        "MERL-RAV": sets.labels("merl-rav-test"),
+    }
+    rows = [
+        [name] + [f"{jfc.evaluate(model, own).figures['nme']:.3f}" for own in faces.values()]
+        for name, model in models.items()
+    ]
+    report.table(["NME", *faces], rows)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from jfacecascade.training.descent import Schedule
 from jfacecascade.training.detector import make_scene, mistakes, train_detector
 
 from support import scenes, sets
+from support.provenance import PHOTOS, recorded
 
 # Steps and learning rate.
 ROUNDS = (
@@ -47,39 +49,50 @@ def from_labels(name):
     return read((path, np.append(box, 1)[None]) for path, box in pairs)
 
 
-def mine_lures(detector, path):
-    named = sources[0][0] | sources[1][0]
+def mine_lures(detector, named, path):
     found = map_in_order(lambda scene: mistakes(detector, scene).tolist(), named.values())
     path.write_text(json.dumps(dict(zip(named, found, strict=True))))
 
 
-sources = [
-    (read(scenes.wider("train").items()), 0.30, 0.30),
-    (from_labels("cofw"), 0.11, 0.03),
-    (from_labels("300w"), 0.08, 0.01),
-    (from_labels("merl-rav"), 0.12, 0.0),
-    (from_labels("300w-lp"), 0.05, 0.0),
-]
-occluders = sets.occluders(sets.split("cofw")[0])
-detector = init_detector(np.random.default_rng(0))
-for seed, (steps, rate) in enumerate(ROUNDS):
-    lures = scenes.lures(seed) if seed else {}
-    lured = [
-        ([dataclasses.replace(s, lures=lures.get(name, ())) for name, s in own.items()], *shares)
-        for own, *shares in sources
+def build(effort=1.0):
+    """`effort` scales the steps."""
+    sources = [
+        (read(scenes.wider("train").items()), 0.30, 0.30),
+        (from_labels("cofw"), 0.11, 0.03),
+        (from_labels("300w"), 0.08, 0.01),
+        (from_labels("merl-rav"), 0.12, 0.0),
+        (from_labels("300w-lp"), 0.05, 0.0),
     ]
-    schedule = Schedule(
-        steps,
-        64,
-        rate,
-        0.02,
-        decay_share=0.8,
-        chunk_size=64,
-        save_every=3000,
-        seed=seed,
-        workers=sets.WORKERS,
-    )
-    detector = train_detector(detector, lured, occluders, schedule, sets.RUNS / f"detector-{seed}")
-    if seed + 1 < len(ROUNDS) and not (path := scenes.lure_file(seed + 1)).exists():
-        mine_lures(detector, path)
-jfc.save(detector, sets.CHECKPOINTS / "detector")
+    occluders = sets.occluders(sets.split("cofw")[0])
+    detector = init_detector(np.random.default_rng(0))
+    for seed, (steps, rate) in enumerate(ROUNDS):
+        lures = scenes.lures(seed) if seed else {}
+        lured = [
+            (
+                [dataclasses.replace(s, lures=lures.get(name, ())) for name, s in own.items()],
+                *shares,
+            )
+            for own, *shares in sources
+        ]
+        schedule = Schedule(
+            math.ceil(effort * steps),
+            64,
+            rate,
+            0.02,
+            decay_share=0.8,
+            chunk_size=64,
+            save_every=3000,
+            seed=seed,
+            workers=sets.WORKERS,
+        )
+        detector = train_detector(
+            detector, lured, occluders, schedule, sets.RUNS / f"detector-{seed}"
+        )
+        if seed + 1 < len(ROUNDS) and not (path := scenes.lure_file(seed + 1)).exists():
+            mine_lures(detector, sources[0][0] | sources[1][0], path)
+    samples = sum(math.ceil(effort * steps) for steps, _ in ROUNDS) * schedule.batch_size
+    return recorded(detector, __file__, (*PHOTOS, "WIDER FACE", "YuNet"), samples)
+
+
+if __name__ == "__main__":
+    jfc.save(build(), sets.CHECKPOINTS / "detector")

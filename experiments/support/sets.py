@@ -47,7 +47,7 @@ def labels(name):
     return read_coco(FILES[name])
 
 
-def _held_out(name, stem):
+def is_held_out(name, stem):
     """By source photo. LFPW faces are in both 300-W and COFW, so none of them is held out."""
     if name == "cofw":
         return int(stem) > 845 and int(stem) % 5 == 0
@@ -59,7 +59,7 @@ def _held_out(name, stem):
 def split(name):
     """The training and the validation faces of "300w", "300w-lp", "cofw" or "merl-rav"."""
     faces = labels(f"{name}-train")
-    held = np.array([_held_out(name, path.stem) for path in faces.paths])
+    held = np.array([is_held_out(name, path.stem) for path in faces.paths])
     return faces[~held], faces[held]
 
 

@@ -18,16 +18,35 @@ import jax
 from jfacecascade.io.atomic import replacing
 
 Result = TypeVar("Result")
+MOST_BYTES = 256 * 2**20
 _folder: Path | None = None
 
 
 def keep_in(folder: Path) -> bool:
-    """Use a folder, if it can be made and written."""
+    """Use a folder, if it can be made and written. JAX's cache may share it."""
     global _folder
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     _folder = folder if folder.is_dir() and os.access(folder, os.W_OK) else None
+    if _folder:
+        _trim(_folder)
     return _folder is not None
+
+
+def _trim(folder: Path) -> None:
+    """Delete the traces and compiled programs that were longest unused, down to the limit."""
+    total = 0
+    with contextlib.suppress(OSError):  # another run may be at it too
+        files = [
+            (path.stat(), path)
+            for path in folder.iterdir()
+            if path.suffix == ".traced" or path.name.endswith("-cache")
+        ]
+        for status, path in sorted(
+            files, key=lambda file: -max(file[0].st_atime, file[0].st_mtime)
+        ):
+            if (total := total + status.st_size) > MOST_BYTES:
+                path.unlink()
 
 
 @functools.cache

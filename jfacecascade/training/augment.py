@@ -43,7 +43,7 @@ class Augmentation:
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
-    pixels: UInt8[np.ndarray, "S S"]
+    pixels: UInt8[np.ndarray, "S S *rgb"]
     box: Float[np.ndarray, "4"]
     side: float  # of the box before its jitter
     points: Float[np.ndarray, "D 2"]  # NaN where there is no position
@@ -60,7 +60,7 @@ def extent(points: Float[np.ndarray, "*faces D 2"]) -> tuple[np.ndarray, np.ndar
 def augment_face(
     rng: np.random.Generator,
     settings: Augmentation,
-    grey: UInt8[np.ndarray, "H W"],
+    photo: UInt8[np.ndarray, "H W *rgb"],
     points: Float[np.ndarray, "D 2"],
     flags: Int[np.ndarray, "D"],
     mirror: Int[np.ndarray, "D"],
@@ -80,7 +80,7 @@ def augment_face(
     centre, size = extent(outline @ linear.T)
     side = rng.uniform(82, 100)
     zoom = side / (BOX_PER_EXTENT * size.max())
-    outside = ((points < -0.5) | (points > np.array(grey.shape[::-1]) - 0.5)).any(1)
+    outside = ((points < -0.5) | (points > np.array(photo.shape[1::-1]) - 0.5)).any(1)
     middle, tilt = (SAMPLE_SIDE - 1) / 2, rng.normal(0, settings.keystone / side, 2)
     depth = np.append(tilt @ linear, -tilt @ centre) * zoom + (0, 0, 1)
     matrix = np.vstack([np.column_stack([zoom * linear, -zoom * centre]) + middle * depth, depth])
@@ -88,8 +88,8 @@ def augment_face(
     points, shape = points[:, :2] / points[:, 2:], (SAMPLE_SIDE, SAMPLE_SIDE)
     # Tight photos are mostly mirrored at their edges, or the black rim would give the face away.
     rim = cv2.BORDER_CONSTANT if outside.any() or rng.random() < 0.35 else cv2.BORDER_REFLECT
-    pixels = cv2.warpPerspective(grey, matrix, shape, borderMode=rim)
-    cover = np.zeros_like(pixels)
+    pixels = cv2.warpPerspective(photo, matrix, shape, borderMode=rim)
+    cover = np.zeros(shape, np.uint8)
     if rng.random() < settings.occluded_share:
         placed = points[np.isfinite(points[:, 0])]
         placed = placed if len(placed) else rng.normal(middle, side / 4, (4, 2))
@@ -124,7 +124,7 @@ def augment_face(
 def augment_background(
     rng: np.random.Generator,
     occluders: Occluders,
-    grey: UInt8[np.ndarray, "H W"],
+    photo: UInt8[np.ndarray, "H W *rgb"],
     points: Float[np.ndarray, "D 2"],
 ) -> Sample:
     """A sample without a face: a box well off the labelled one, around a small part of it, or on it fully covered."""
@@ -134,17 +134,27 @@ def augment_background(
     while (
         not covered and side > 0.35 * size.max() and np.abs(centre - face).max() < 0.6 * size.max()
     ):
-        centre = rng.uniform(0, grey.shape[::-1])
+        centre = rng.uniform(0, photo.shape[1::-1])
         side = size.max() * math.exp(rng.uniform(-1.6, 0.3))
     linear = 96 / side * rotation_2d(rng.normal(0, 12) if covered else rng.uniform(-180, 180))
     matrix = np.column_stack([linear, SAMPLE_SIDE / 2 - linear @ centre])
     rim = cv2.BORDER_CONSTANT if covered or rng.random() < 0.6 else cv2.BORDER_REPLICATE
-    pixels = cv2.warpAffine(grey, matrix, (SAMPLE_SIDE, SAMPLE_SIDE), borderMode=rim)
+    pixels = cv2.warpAffine(photo, matrix, (SAMPLE_SIDE, SAMPLE_SIDE), borderMode=rim)
     if covered:
         # A small piece, upside down, since the textures are photos of faces.
-        cover = filling(rng, occluders.textures or [grey], 70)[::-1]
-        sprite, axes = np.dstack([cover, 0 * cover + 255]), np.diag(rng.uniform(90, 170, 2))
-        paste(pixels, 0 * pixels, sprite, np.full(2, SAMPLE_SIDE / 2), axes, 1.0)
+        cover = filling(rng, occluders.textures or [photo], 70)[::-1]
+        sprite, axes = (
+            np.dstack([cover, np.full(cover.shape[:2], 255, np.uint8)]),
+            np.diag(rng.uniform(90, 170, 2)),
+        )
+        paste(
+            pixels,
+            np.zeros(pixels.shape[:2], np.uint8),
+            sprite,
+            np.full(2, SAMPLE_SIDE / 2),
+            axes,
+            1.0,
+        )
     elif rng.random() < 0.4:
         middle = np.full(2, SAMPLE_SIDE / 2)
         occlude(rng, occluders, pixels, middle[None], middle, 110, 0)
@@ -157,12 +167,12 @@ def augment_background(
 
 def relight(
     rng: np.random.Generator,
-    pixels: UInt8[np.ndarray, "H W"],
+    pixels: UInt8[np.ndarray, "H W *rgb"],
     face_side: float,
     degraded_share: float,
-) -> UInt8[np.ndarray, "H W"]:
+) -> UInt8[np.ndarray, "H W *rgb"]:
     """Random sharpness, tone curve, uneven light and noise. Black stays black, as beyond an image's edge."""
-    height, width = pixels.shape
+    height, width = pixels.shape[:2]
     kind = rng.random()
     if kind < degraded_share:
         shrink = min(rng.uniform(28, 80) / face_side, 1)
@@ -187,4 +197,8 @@ def relight(
         gain = cv2.scaleAdd(
             _NOISE[top : top + height, left : left + width], rng.uniform(0, 0.06), gain
         )
+    if pixels.ndim == 3:
+        gain = gain[..., None] * np.exp(
+            rng.normal(0, 0.06, 3), dtype=np.float32
+        )  # the light's colour
     return cv2.convertScaleAbs(cv2.multiply(cv2.LUT(pixels, curve), gain))

@@ -2,14 +2,15 @@
 
 import collections
 import dataclasses
-import functools
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from jfacecascade.image.crops import Crop
+from jfacecascade.io.checksums import checksum_of
 from jfacecascade.io.images import read_image
 from jfacecascade.io.labels.table import NO_POSITION, VISIBLE, Labels
 from jfacecascade.pytree import Struct
@@ -58,24 +59,58 @@ class Source:
 
 
 class Sampler:
-    """Makes batches. It keeps at most `cached_faces` small grey faces in memory."""
+    """Makes batches. It keeps at most `cached_faces` small faces in memory."""
 
     def __init__(
-        self, sources: Sequence[Source], settings: Augmentation, cached_faces: int = 2_000
+        self,
+        sources: Sequence[Source],
+        settings: Augmentation,
+        cached_faces: int = 2_000,
+        colour: bool = False,
     ) -> None:
         self.sources, self.settings = sources, settings
-        self._face = functools.lru_cache(cached_faces)(self._read_face)
+        self.colour, self._cached_faces = colour, cached_faces
+        self._cache: collections.OrderedDict[tuple[int, int], Any] = collections.OrderedDict()
         self._mirrors = [np.array(s.labels.layout.mirror) for s in sources if s.labels.layout]
         self.point_count = max(source.labels.points.shape[1] for source in sources)
         self.face_count = sum(len(source.labels) for source in sources)
 
+    def describe(self) -> dict[str, Any]:
+        """All that decides the samples, wherever the files lie."""
+
+        def content(source: Source) -> tuple[Any, ...]:
+            own = source.labels
+            images = np.array(list(map_in_order(checksum_of, own.paths)))
+            shares = source.share, source.background_share, source.are_faces
+            return (
+                images,
+                own.points,
+                own.flags,
+                own.visibility_labelled,
+                source.outlines is None,
+                shares,
+            )
+
+        return {
+            "data": list(map(content, self.sources)),
+            "augmentation": (self.settings, self.colour),
+        }
+
+    def _face(self, source: int, face: int) -> tuple[np.ndarray, ...]:
+        if (found := self._cache.get((source, face))) is None:
+            found = self._read_face(source, face)
+            self._cache[source, face] = found
+            if len(self._cache) > self._cached_faces:
+                self._cache.popitem(last=False)
+        return found
+
     def _read_face(
         self, source: int, face: int
-    ) -> tuple[UInt8[np.ndarray, "H W"], np.ndarray, np.ndarray]:
+    ) -> tuple[UInt8[np.ndarray, "H W *rgb"], np.ndarray, np.ndarray]:
         """The face with its surroundings, and its points and outline there."""
         labels = self.sources[source].labels
         image, outline = (
-            read_image(labels.paths[face], grey=True),
+            read_image(labels.paths[face], grey=not self.colour),
             self.sources[source].extents[face],
         )
         centre, size = extent(outline)
@@ -87,15 +122,15 @@ class Sampler:
         high = np.maximum(centre + 1.5 * size.max(), low + 8).astype(int)
         window = image[low[1] : high[1], low[0] : high[0]]
         zoom = min(STORED_EXTENT / float(size.max()), 1.0)
-        grey = cv2.resize(window, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+        picture = cv2.resize(window, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
         return (
-            grey,
+            picture,
             (labels.points[face] - low + 0.5) * zoom - 0.5,
             (outline - low + 0.5) * zoom - 0.5,
         )
 
     def read_all(self) -> None:
-        """Fill the cache, so that forked workers share it."""
+        """Fill the cache, so that the workers share it."""
         faces = [(n, face) for n, own in enumerate(self.sources) for face in range(len(own.labels))]
         collections.deque(map_in_order(lambda face: self._face(*face), faces), 0)
 
@@ -122,24 +157,27 @@ class Sampler:
     ) -> Batch:
         """One sample of each given face, or of its background."""
         size = len(faces)
-        pixels = np.empty((size, SAMPLE_SIDE, SAMPLE_SIDE), np.uint8)
+        pixels = np.empty((size, SAMPLE_SIDE, SAMPLE_SIDE, *[3] * self.colour), np.uint8)
         boxes, sides = np.empty((size, 4), np.float32), np.empty(size, np.float32)
         points = np.full((size, self.point_count, 2), np.nan, np.float32)
         visible, known, self_occluded = np.zeros((3, size, self.point_count), bool)
         for row, (source, face) in enumerate(zip(sources.tolist(), faces.tolist(), strict=True)):
-            labels, (grey, placed, outline) = self.sources[source].labels, self._face(source, face)
+            labels, (picture, placed, outline) = (
+                self.sources[source].labels,
+                self._face(source, face),
+            )
             if is_face[row]:
                 sample = augment_face(
                     rng,
                     self.settings,
-                    grey,
+                    picture,
                     placed,
                     labels.flags[face],
                     self._mirrors[source],
                     outline,
                 )
             else:
-                sample = augment_background(rng, self.settings.occluders, grey, placed)
+                sample = augment_background(rng, self.settings.occluders, picture, placed)
             pixels[row], boxes[row], sides[row] = sample.pixels, sample.box, sample.side
             own = np.s_[row, : len(placed)]
             points[own] = sample.points

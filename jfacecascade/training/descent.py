@@ -1,7 +1,10 @@
 """The optax loop behind every learned model: seeded, spread over devices, and resumable."""
 
 import dataclasses
+import hashlib
+import json
 import math
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,11 +13,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, UInt8
 from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.io.checkpoints.store import load, save
+from jfacecascade.pytree import to_plain
 from jfacecascade.runtime.devices import mesh_of, own_share
 from jfacecascade.runtime.processes import batches_ahead
 
@@ -34,7 +38,7 @@ class Schedule:
     save_every: int = 500
     seed: int = 0
     stop: int | None = None  # pause here, to go on with other samples
-    workers: int = 0  # forked processes that make the batches; the result is the same
+    workers: int = 0  # processes that make the batches; the result is the same
 
     def rate(self, step: Array) -> Array:
         falling = (self.steps - step) / (self.decay_share * self.steps)
@@ -68,6 +72,15 @@ def optimiser_for(
     return optax.chain(optax.clip_by_global_norm(5.0), muon)
 
 
+def _digest(tree: Any, values: bool = True) -> UInt8[np.ndarray, "32"]:
+    def summary(_: Any, array: Any) -> Any:
+        return array.shape, values and zlib.crc32(np.ascontiguousarray(array).tobytes())
+
+    return np.frombuffer(
+        hashlib.sha256(json.dumps(to_plain(tree, summary)).encode()).digest(), np.uint8
+    )
+
+
 def descend(
     loss: Callable[[Weights, Any], Float[Array, ""]],
     weights: Weights,
@@ -76,10 +89,18 @@ def descend(
     schedule: Schedule,
     resume_from: Path | None = None,
     report: Callable[[int, Weights], None] | None = None,
+    *,
+    describe: Callable[[], dict[str, Any]] | None = None,
+    go_on_from: Path | None = None,
 ) -> Weights:
     """Minimise a mean loss over batches. A run that is killed continues from `resume_from` exactly.
 
     A batch is made in parts, each from its own seed, so it is the same however many share the work.
+
+    Args:
+        describe: gives, by name, trees of all else that decides the result, such as the data. A run
+            refuses to resume if they, the schedule or the weights' shapes have changed.
+        go_on_from: the state of another run, whose step and moments this one starts from.
     """
     mesh = mesh_of(jax.devices())
     everywhere = jax.NamedSharding(mesh, jax.P())
@@ -107,18 +128,23 @@ def descend(
         return (optax.apply_updates(weights, change), moments), values.mean()
 
     leaves, structure = jax.tree.flatten((weights, jax.jit(optimiser.init)(weights)))
-    first = 0
+    first, run = 0, {}
+    if resume_from:
+        pace = dataclasses.replace(schedule, stop=None, workers=0, save_every=0, chunk_size=0)
+        run = {"settings": _digest(pace), "weights": _digest(weights, values=False)}
+        run |= {name: _digest(part) for name, part in (describe() if describe else {}).items()}
     if resume_from and resume_from.exists():
         saved = load(resume_from)
-        if (
-            saved["seed"] != schedule.seed
-            or saved["step"] > schedule.steps
-            or [a.shape for a in saved["leaves"]] != [a.shape for a in leaves]
-        ):
+        if other := [
+            name for name in run if not np.array_equal(saved.get("run", {}).get(name), run[name])
+        ]:
             raise InputError(
-                f"{resume_from}: belongs to another training run; delete it to start afresh"
+                f"{resume_from}: was begun with other {' and '.join(other)}; delete it to start afresh"
             )
-        first, leaves = saved["step"], list(saved["leaves"])
+        first, leaves = int(saved["step"]), list(saved["leaves"])
+    elif go_on_from:
+        saved = load(go_on_from)
+        first, leaves = int(saved["step"]), list(saved["leaves"])
     carry = jax.device_put(
         jax.tree.unflatten(structure, [np.array(leaf) for leaf in leaves]), everywhere
     )
@@ -143,10 +169,7 @@ def descend(
         if (step + 1) % schedule.save_every == 0 or step + 1 in (schedule.stop, schedule.steps):
             progress.set_postfix(loss=float(value))
             if resume_from and jax.process_index() == 0:
-                save(
-                    {"step": step + 1, "seed": schedule.seed, "leaves": jax.tree.leaves(carry)},
-                    resume_from,
-                )
+                save({"step": step + 1, "run": run, "leaves": jax.tree.leaves(carry)}, resume_from)
             if report:
                 report(step + 1, jax.tree.map(np.array, carry[0]))
     return jax.device_put(jax.tree.map(np.array, carry[0]))

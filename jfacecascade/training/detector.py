@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import jax
@@ -203,4 +204,10 @@ def train_detector(
         return jnp.mean(jax.vmap(scan_loss)(cells, faces) + close)
 
     optimiser = optimiser_for(schedule, lambda path: "kernel" in path and "head" not in path)
-    return descend(loss, detector, make_batch, optimiser, schedule, resume_from, report)
+
+    def describe() -> dict[str, Any]:
+        return {"data": sources, "occluders": occluders}
+
+    return descend(
+        loss, detector, make_batch, optimiser, schedule, resume_from, report, describe=describe
+    )

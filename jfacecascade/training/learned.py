@@ -105,6 +105,7 @@ def train_descriptors(
     resume_from: Path | None = None,
     report: Callable[[int, Model], None] | None = None,
     places: Float[np.ndarray, "S P D"] | None = None,
+    go_on_from: Path | None = None,
 ) -> Model:
     """Train or fine-tune a learned model. `report` is shown the model at every save.
 
@@ -138,6 +139,8 @@ def train_descriptors(
         schedule,
         resume_from,
         (lambda step, weights: report(step, _with_weights(model, weights))) if report else None,
+        describe=lambda: sampler.describe() | {"origins": (model.provenance, model.layout)},
+        go_on_from=go_on_from,
     )
     return _with_weights(model, weights)
 

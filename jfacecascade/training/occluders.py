@@ -10,7 +10,7 @@ from jaxtyping import Float, UInt8
 
 from jfacecascade.geometry.frames import rotation_2d
 
-Sprite = UInt8[np.ndarray, "H W 2"]  # grey and alpha
+Sprite = UInt8[np.ndarray, "H W _"]  # grey or RGB, then alpha
 SIDE = 96  # of a made-up shape
 
 
@@ -28,14 +28,14 @@ def pick(rng: np.random.Generator, items: Any) -> Any:
 def occlude(
     rng: np.random.Generator,
     occluders: Occluders,
-    pixels: UInt8[np.ndarray, "H W"],
+    pixels: UInt8[np.ndarray, "H W *rgb"],
     points: Float[np.ndarray, "P 2"],
     middle: Float[np.ndarray, "2"],
     side: float,
     roll: float,
 ) -> UInt8[np.ndarray, "H W"]:
     """Paste one or two things near some of a face's points. Gives how much each pixel is covered."""
-    cover = np.zeros_like(pixels)
+    cover = np.zeros(pixels.shape[:2], np.uint8)
     skin = cv2.mean(cv2.getRectSubPix(pixels, (int(0.44 * side) + 1,) * 2, middle.tolist()))[0]
     for _ in range(1 + (rng.random() < 0.35)):
         kind = rng.random()
@@ -104,24 +104,24 @@ def made_up_shape(rng: np.random.Generator, textures: Sequence[np.ndarray]) -> S
         )
         curves = np.stack([across, 8 + t * rng.uniform(45, 80, (count, 1))], -1).astype(np.int32)
         cv2.polylines(alpha, list(curves), False, 255, int(thickness), cv2.LINE_AA)
-    return cv2.merge([filling(rng, textures), alpha])
+    return np.dstack([filling(rng, textures), alpha])
 
 
 def filling(
     rng: np.random.Generator, textures: Sequence[np.ndarray], largest: int = 128
-) -> UInt8[np.ndarray, "S S"]:
+) -> UInt8[np.ndarray, "S S *rgb"]:
     """A piece of some photo, or now and then one flat shade or noise."""
     kind = rng.random()
     if kind < 0.15:
         return np.full((SIDE, SIDE), rng.integers(256), np.uint8)
     texture = rng.integers(0, 256, (SIDE, SIDE), np.uint8) if kind < 0.2 else pick(rng, textures)
-    size = int(min(*texture.shape, rng.integers(12, largest)))
-    top, left = (rng.integers(side - size + 1) for side in texture.shape)
+    size = int(min(*texture.shape[:2], rng.integers(12, largest)))
+    top, left = (rng.integers(side - size + 1) for side in texture.shape[:2])
     return cv2.resize(texture[top : top + size, left : left + size], (SIDE, SIDE))
 
 
 def paste(
-    image: UInt8[np.ndarray, "H W"],
+    image: UInt8[np.ndarray, "H W *rgb"],
     cover: UInt8[np.ndarray, "H W"],
     sprite: Sprite,
     centre: Float[np.ndarray, "2"],
@@ -133,15 +133,17 @@ def paste(
     linear = axes / size.max()
     reach = np.abs(linear) @ size / 2 + 1
     left, top = np.maximum(centre - reach, 0).astype(int)
-    right, bottom = np.minimum(centre + reach, image.shape[::-1]).astype(int)
+    right, bottom = np.minimum(centre + reach, image.shape[1::-1]).astype(int)
     if right > left and bottom > top:
         matrix = np.column_stack([linear, centre - (left, top) - linear @ size / 2])
-        grey, alpha = (
+        *planes, alpha = (
             cv2.warpAffine(plane, matrix, (right - left, bottom - top))
             for plane in cv2.split(sprite)
         )
+        # A grey sprite goes on a colour image too.
+        picture = cv2.merge(planes * 3 if image.ndim == 3 and len(planes) == 1 else planes)
         window, share = np.s_[top:bottom, left:right], alpha * np.float32(1 / 255)
         image[window] = cv2.blendLinear(
-            cv2.convertScaleAbs(grey, alpha=gain), image[window], share, 1 - share
+            cv2.convertScaleAbs(picture, alpha=gain), image[window], share, 1 - share
         )
         cover[window] = cv2.max(cover[window], alpha)

@@ -8,6 +8,7 @@ from typing import Literal
 import jax
 import numpy as np
 
+import jfacecascade
 from jfacecascade.cascade.stages import Model
 from jfacecascade.descriptors.features import Descriptor
 from jfacecascade.errors import InputError
@@ -18,6 +19,7 @@ from jfacecascade.geometry.layouts import Layout
 from jfacecascade.io.checkpoints.store import SHIPPED, check_replaceable, load, save
 from jfacecascade.io.labels.reader import read_labels
 from jfacecascade.io.labels.table import Labels, concatenate, image_numbers
+from jfacecascade.provenance import Provenance
 from jfacecascade.training import multiview
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Sampler, Source
@@ -36,6 +38,7 @@ TRANSFER_AUGMENTATION = Augmentation(occluded_share=0.25, degraded_share=0.15)
 TRANSFER_SOLVING = Solving(
     starts=8, visibility_starts=4, ridge=3.0, visibility_ridge=2.0, least_spread=0.1
 )
+FINE_TUNING_BATCH = 64
 # A point that some faces lack needs a system of its own, so those systems are kept smaller.
 MOST_POINTS, MOST_POINTS_WITH_GAPS = 200, 110
 
@@ -76,7 +79,7 @@ def fine_tuned(
     sampler = Sampler(
         [dataclasses.replace(source, background_share=0.05)], Augmentation(occluders=occluders)
     )
-    schedule = Schedule(steps, 64, 2e-4, 0.0, min(20, steps), 1.0, seed=seed)
+    schedule = Schedule(steps, FINE_TUNING_BATCH, 2e-4, 0.0, min(20, steps), 1.0, seed=seed)
     places = place_points(layout, source.extents, source.labels.points)
     return train_descriptors(guide, sampler, schedule, places=places[None])
 
@@ -128,7 +131,8 @@ def train(
     if out is not None:
         check_replaceable(Path(out))
     files = [labels] if isinstance(labels, str | Path | Labels) else labels
-    faces = concatenate([file if isinstance(file, Labels) else read_labels(file) for file in files])
+    tables = [file if isinstance(file, Labels) else read_labels(file) for file in files]
+    faces = concatenate(tables)
     faces = faces[faces.flags.any(1)]
     if not len(faces):
         raise InputError(f"{faces.source}: has no keypoints to train on")
@@ -148,6 +152,7 @@ def train(
 
     solving = SIFT_SOLVING if linear else TRANSFER_SOLVING
     solving = dataclasses.replace(solving, starts=starts or solving.starts, seed=seed)
+    per_stage = len(own) * (solving.starts + solving.visibility_starts)
     model: Estimator
     if descriptor == "learned":
         if steps:
@@ -156,14 +161,22 @@ def train(
                 source.labels, outlines=np.asarray(predict_for_labels(guide, own)[1].landmarks)
             )
         model = train_transfer(guide, source, solving=solving)
+        samples = (steps or 0) * FINE_TUNING_BATCH + per_stage
     else:
         places = place_points(layout, outlines, own.points)
         shape_model = placed_shape_model(guide.shape_model, places, layout.place_matrix())
         if linear:
             model = train_linear(source, shape_model, solving=solving, descriptors=own_stages)
+            samples = len(model.stages) * per_stage
         else:
             sampler = Sampler([source], multiview.AUGMENTATION)
             model = multiview.train_multiview(sampler, shape_model, steps or multiview.STEPS, seed)
+            samples = 2 * (steps or multiview.STEPS) * multiview.schedule_of(1).batch_size
+    recipe = f"train, descriptor={'custom' if own_stages else descriptor}, starts={starts}, steps={steps}"
+    data = tuple(f"{table.source.name} ({len(table)} faces)" for table in tables)
+    record = Provenance(recipe, f"jfacecascade {jfacecascade.__version__}", data, seed, samples)
+    # Every kind takes its 3D model and its boxes from the guide, and so its terms.
+    model = model.replace(provenance=record.inheriting(guide.provenance), detector=guide.detector)
     validation = evaluate(model, faces[held]) if held.any() else None
     if validation and descriptor == "learned" and isinstance(model, Model):
         model = calibrate_error(model, [validation])

@@ -1,16 +1,20 @@
 """A model for any set of points, built on a trained one."""
 
 import dataclasses
+import itertools
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jfacecascade.cascade.stages import Model, Stage, zero_maps
 from jfacecascade.cascade.transfer import TransferDescriptor
 from jfacecascade.descriptors.learned import LearnedDescriptor
 from jfacecascade.geometry.layouts import IBUG68, Layout
 from jfacecascade.head.shape_model import ShapeModel
+
+# Points show an expression if they remove this share of the doubt about it.
+LEAST_SHOWN = 0.3
 
 
 def infer_layout(
@@ -123,15 +127,31 @@ def init_transfer_model(
 def placed_shape_model(
     model: ShapeModel, places: Float[np.ndarray, "D G"], neighbours: Float[np.ndarray, "D G"]
 ) -> ShapeModel:
-    """The 3D model of points that are weighted sums of another model's."""
+    """The 3D model of points that are weighted sums of another model's, with the expressions that they show."""
     normals = neighbours @ np.asarray(model.normals)
     moved = {
         name: jnp.asarray(places @ np.asarray(getattr(model, name)))
         for name in ("mean", "basis", "slide")
     }
-    return dataclasses.replace(
+    placed = dataclasses.replace(
         model,
         normals=jnp.asarray(normals / np.linalg.norm(normals, axis=1, keepdims=True)),
         precision=jnp.asarray(neighbours @ np.asarray(model.precision)),
         **moved,  # type: ignore[arg-type]
     )
+    kept = ~np.asarray(placed.is_expression) | _shown(placed)
+    names = itertools.compress(model.expression_names, kept[model.identity_count :])
+    return placed.replace(
+        basis=placed.basis[kept], spread=placed.spread[kept], expression_names=tuple(names)
+    )
+
+
+def _shown(model: ShapeModel) -> Bool[np.ndarray, "K"]:
+    """Which modes the points tell from pose and from the other modes, seen from the front."""
+    mean, axes = np.asarray(model.mean, float), np.eye(3)[:, None]
+    motions = np.concatenate([axes[:2] + 0 * mean, np.cross(axes, mean), mean[None], model.modes])
+    jacobian = (motions[..., :2] * np.sqrt(model.precision)[:, None]).reshape(len(motions), -1)
+    prior = np.append(np.full(6, 1e-6), model.stiffness)
+    doubt_left = np.diag(np.linalg.inv(jacobian @ jacobian.T + np.diag(prior))) * prior
+    # Pose and identity alone can explain any place of a handful of points.
+    return (doubt_left[6:] < 1 - LEAST_SHOWN) & (2 * len(mean) > 6 + model.identity_count)

@@ -5,11 +5,11 @@ import optax
 import pytest
 
 import jfacecascade as jfc
-from jfacecascade.cascade.stages import UPDATE_UNIT
+from jfacecascade.cascade.stages import UPDATE_UNIT, run_stage
 
 from conftest import BOX
 
-run_cascade = jax.jit(jfc.run_cascade, static_argnames="tolerance")
+run_cascade = jax.jit(jfc.run_cascade)
 SAME = 0.0005 * np.sqrt(BOX[2] * BOX[3])
 
 
@@ -140,9 +140,7 @@ def test_a_face_with_no_visible_point_stays_finite(paper, portrait):
 
 
 def test_every_stage_is_available_and_convergence_holds_the_answer(paper, portrait):
-    states, _ = jax.jit(jfc.run_stages, static_argnames="tolerance")(
-        paper, portrait, BOX, tolerance=0.04
-    )
+    states, _ = jax.jit(jfc.run_stages)(paper, portrait, BOX, tolerance=0.04)
     moves = [
         np.sqrt(np.mean(np.sum((b.landmarks - a.landmarks) ** 2, -1))) / b.frame.size
         for a, b in zip(states, states[1:], strict=False)
@@ -208,3 +206,16 @@ def test_wrong_shapes_are_refused(default, portrait):
         jfc.fit_pose_shape(default.shape_model, np.ones((29, 2)))
     with pytest.raises(AssertionError, match="shape"):
         jfc.apply(default, portrait, BOX[None])
+
+
+def test_the_last_stage_alone_gives_the_assessment_whatever_is_traced(default, portrait):
+    def last_two(model, stage):
+        model = model.replace(stages=(*model.stages[:2], stage, stage))
+        state = jfc.run_cascade(
+            model.replace(stages=model.stages[:2], assessment_map=None), portrait, BOX
+        )
+        return [run_stage(model, number, portrait, state)[2] for number in (2, 3)]
+
+    before, last = jax.eval_shape(last_two, default, default.stages[-1])
+    assert before is None
+    assert last.log_error.shape == (68,)

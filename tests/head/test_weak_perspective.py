@@ -115,3 +115,35 @@ def test_a_batched_fit_makes_no_batched_lapack_call(default):
     calls = [line for line in text.splitlines() if "@lapack" in line]
     assert calls or jax.default_backend() != "cpu"
     assert not [line for line in calls if "tensor<64x" in line]
+
+
+def test_rounds_may_be_traced_and_zero_means_none(default, face):
+    head, camera = default.shape_model, jfc.make_camera(600, (255, 300))
+
+    @jax.jit
+    def fits(rounds):
+        fit = jfc.fit_pose_shape(head, face.landmarks, rounds=rounds)
+        return fit, jfc.fit_perspective(head, camera, face.landmarks, init=fit, rounds=rounds)
+
+    (start, rigid), (fit, full) = fits(0), fits(8)
+    np.testing.assert_array_equal(start.rotation, np.eye(3))
+    assert not start.coefficients.any() and not rigid.coefficients.any()
+    assert np.linalg.norm(jfc.project(fit) - face.landmarks, axis=1).mean() < 4
+    assert np.abs(full.coefficients - fit.coefficients).max() > 1e-3
+
+
+def test_an_expression_on_its_bound_has_a_gradient_that_frees_it(default):
+    head = default.shape_model
+    smile = head.identity_count + head.expression_names.index("mouthSmile_L")
+    points = (head.mean - 0.2 * head.modes[smile])[:, :2] * np.array([1, -1])
+
+    def weight(points):
+        return jfc.fit_pose_shape(head, points, rounds=3).coefficients[smile]
+
+    step, weights = jax.jit(jax.value_and_grad(weight)), []
+    for _ in range(12):
+        value, gradient = step(points)
+        points += gradient / np.linalg.norm(gradient)
+        weights.append(value)
+    assert weights[0] == 0
+    assert 0.1 < weights[-1] <= 1

@@ -2,12 +2,14 @@ import cv2
 import jax
 import numpy as np
 import pytest
+import scipy.special
 
 import jfacecascade as jfc
+from jfacecascade.detector.canvas import zoomed
 from jfacecascade.detector.suppression import are_faces
 from jfacecascade.evaluation.metrics import box_iou
 
-from conftest import BOX, distance
+from conftest import BOX, SIDE, distance
 
 
 def test_detects_faces_of_several_sizes_and_none_elsewhere(default, portrait):
@@ -52,3 +54,73 @@ def test_detects_a_face_that_fills_the_frame_or_is_cut_by_it(default, portrait, 
         )
         < 0.02
     )
+
+
+def pasted(scene, portrait, zoom, x, y):
+    """Paste the head into the scene, and give its box there."""
+    head = cv2.resize(
+        portrait[40:400, 110:420, 1], None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA
+    )
+    scene[y : y + len(head), x : x + head.shape[1]] = head
+    return (BOX - [110, 40, 0, 0]) * zoom + [x, y, 0, 0]
+
+
+@pytest.mark.parametrize("shape", [(2400, 5000), (900, 16000)])
+def test_each_face_of_a_large_photo_is_found_once_at_any_size_and_place(default, portrait, shape):
+    scene, rng = np.full(shape, 120, np.uint8), np.random.default_rng(0)
+    truth = [pasted(scene, portrait, side / SIDE, x, 200) for side, x in ((220, 1400), (380, 2700))]
+    for x in range(0, shape[1] - 130, 130):
+        y = rng.integers(100) if x % 260 else shape[0] - 80
+        truth.append(
+            pasted(scene, portrait, 44 / SIDE, x, y) if shape[0] > 1000 or y < 100 else truth[0]
+        )
+    truth, faces = np.unique(truth, axis=0), jfc.predict(default, [scene])
+    assert len(faces) == len(truth)
+    assert box_iou(truth, faces.box).max(1).min() > 0.5
+
+
+def test_detections_that_the_score_rejects_are_dropped(default, portrait):
+    lower = jfc.predict(default, [portrait]).score[0]
+    bias = scipy.special.logit(0.15) - scipy.special.logit(np.float64(lower))
+    doubting = default.replace(assessment_map=default.assessment_map.at[-1, -1].add(float(bias)))
+    assert len(jfc.predict(doubting, [portrait])) == 0
+    assert len(jfc.predict(doubting, [portrait], min_score=0.05)) == 1
+    assert len(jfc.predict(doubting, [portrait], [BOX])) == 1
+
+
+def test_predict_uses_the_detector_that_it_is_given(default, portrait):
+    detector = jfc.load("detector")
+    head = detector.scan.head.replace(bias=detector.scan.head.bias - 99)
+    blind = detector.replace(scan=detector.scan.replace(head=head))
+    assert [len(jfc.predict(default, [portrait], detector=own)) for own in (detector, blind)] == [
+        1,
+        0,
+    ]
+    with pytest.raises(jfc.InputError, match="detector must be"):
+        jfc.predict(default, [portrait], detector=default)
+
+
+@pytest.mark.parametrize("on_device", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_turned_face_gets_its_true_roll(default, portrait, on_device):
+    # A detector and a score that are far too trusting let every turned face through.
+    detector = jfc.load("detector")
+    head = detector.close_look.head.replace(bias=detector.close_look.head.bias.at[0].add(8))
+    trusting = detector.replace(close_look=detector.close_look.replace(head=head))
+    model = default.replace(assessment_map=default.assessment_map.at[-1, -1].add(4))
+    small = cv2.resize(portrait[70:380, 107:417], (112, 112), interpolation=cv2.INTER_AREA)
+    images = np.stack([np.rot90(small, -turns) for turns in range(4)])
+    if on_device:
+        faces = jfc.detect_and_apply(trusting, model, images, 3)
+    else:
+        faces = jfc.predict(model, images, detector=trusting)
+    faces = faces[faces.valid & (faces.box[:, 2] > 45)]
+    assert len(faces) >= 3
+    roll = np.degrees(np.arctan2(-faces.rotation[:, 1, 0], faces.rotation[:, 0, 0]))
+    assert np.abs((roll - 90 * faces.image_index + 180) % 360 - 180).max() < 15
+
+
+@pytest.mark.parametrize("zoom", [0.3, 0.5, 0.8, 1.7])
+def test_host_and_device_zoom_alike(portrait, zoom):
+    grey = np.ascontiguousarray(portrait[:200, :240, 1])
+    on_device = jax.jit(lambda grey: zoomed(grey, zoom))(grey)
+    np.testing.assert_allclose(on_device, zoomed(grey, zoom), atol=1.5)

@@ -38,7 +38,7 @@ def test_a_face_does_not_depend_on_its_batch_and_nothing_more_is_compiled(
                 jfc.load("default"), [*images, portrait], [[5, 5, 50, 60]] * count + [BOX]
             )
             np.testing.assert_allclose(faces.landmarks[-1], face.landmarks, atol=0.0005 * SIDE)
-    assert np.median(faces.score[:-1]) < 0.5 < faces.score[-1]
+    assert faces.score[:-1].max() < 0.5 < faces.score[-1]
     assert not [record for record in caplog.records if "Compiling" in record.message]
 
 

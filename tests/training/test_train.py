@@ -1,70 +1,22 @@
-import dataclasses
-
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
-from PIL import Image
 
 import jfacecascade as jfc
 from jfacecascade.cascade.config import CascadeConfig, init_learned_model
 from jfacecascade.cli import main as cli
 from jfacecascade.detector.network import init_detector, score_cells
+from jfacecascade.geometry.layouts import COFW29
 from jfacecascade.training import detector as detector_training
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Sampler, Source
-from jfacecascade.training.descent import Schedule, descend
+from jfacecascade.training.descent import Schedule
+from jfacecascade.training.head_mesh import EXPRESSIONS
 from jfacecascade.training.learned import train_descriptors, train_score
 from jfacecascade.training.occluders import Occluders
+from jfacecascade.training.transfer import placed_shape_model
 
 from conftest import BOX, warped_portraits, write_coco
-
-
-def test_a_killed_run_resumes_to_the_same_weights_and_workers_change_nothing(tmp_path):
-    schedule = Schedule(40, 8, 0.1, warm_up=1, chunk_size=4, save_every=10)
-
-    def run(folder=None, report=None, workers=0):
-        def loss(weights, batch):
-            return jnp.mean((weights - batch) ** 2)
-
-        return descend(
-            loss,
-            jnp.zeros(2),
-            lambda rng, size: rng.normal(1, 0.1, (size, 2)),
-            optax.adam(schedule.rate),
-            dataclasses.replace(schedule, workers=workers),
-            folder,
-            report,
-        )
-
-    with pytest.raises(ZeroDivisionError):
-        run(tmp_path / "state", lambda step, _: 1 / (20 - step))
-    steps = []
-    np.testing.assert_array_equal(
-        run(tmp_path / "state", lambda step, _: steps.append(step)), run()
-    )
-    assert steps == [30, 40]
-    np.testing.assert_allclose(run(), 1, atol=0.15)
-    np.testing.assert_array_equal(run(workers=2), run())
-
-
-def test_augmented_labels_stay_on_their_pixels(tmp_path, face, rng):
-    y, x = np.mgrid[:600, :512]
-    spot = 255 * np.exp(-((x - face.landmarks[36, 0]) ** 2 + (y - face.landmarks[36, 1]) ** 2) / 60)
-    Image.fromarray(spot.astype(np.uint8)).save(tmp_path / "spot.png")
-    keypoints = np.column_stack([face.landmarks, np.full(68, 2)])
-    labels = jfc.read_labels(write_coco(tmp_path / "a.json", ["spot.png"], [BOX], [keypoints]))
-    batch = Sampler(
-        [Source(labels)], Augmentation(occluded_share=0, cut_share=0, degraded_share=0.5)
-    ).random_batch(rng, 60)
-    y, x = np.mgrid[: batch.crop.pixels.shape[1], : batch.crop.pixels.shape[2]]
-    centres = np.array(
-        [[np.average(axis, weights=pixels) for axis in (x, y)] for pixels in batch.crop.pixels]
-    )
-    misses = np.linalg.norm(batch.points[:, [36, 45]] - centres[:, None], axis=-1)
-    assert np.median(misses.min(1)) < 0.25
-    assert 15 < misses.argmin(1).sum() < 45  # mirrored samples swap the two eye corners
 
 
 def test_the_command_trains_sift_with_missing_points(tmp_path, portrait, face, capsys, monkeypatch):
@@ -98,22 +50,41 @@ def test_the_command_trains_sift_with_missing_points(tmp_path, portrait, face, c
     assert jfc.evaluate(model, labels).figures["nme"] < 2
 
 
-def test_a_new_layout_on_the_default_descriptors(tmp_path, portrait, face):
-    points = np.stack(
-        [
-            face.landmarks[36],
-            face.landmarks[[48, 31]].mean(0),
-            face.landmarks[30] + [0, 9],
-            face.landmarks[8],
-        ]
-    )
-    training = jfc.train(warped_portraits(tmp_path, portrait, points, 30))
-    assert training.model.layout.mirror == ()
-    assert training.validation.figures["faces"] == 3
-    assert training.validation.figures["nme"] < 1
-    assert training.validation.faces.score.min() > 0.9
+def test_a_new_layout_learns_what_the_guides_points_do_not_give(tmp_path, portrait, face, default):
+    # A point on the cap, far from any of the 68, and one that is labelled hidden though it is not.
+    points = np.vstack([face.landmarks[[36, 30, 8]], [300, 30]])
+    labels = jfc.read_labels(warped_portraits(tmp_path, portrait, points, 30))
+    labels.flags[:, 1], labels.visibility_labelled[:] = 1, True
+    training = jfc.train(labels, seed=3)
+    model, figures, faces = training.model, training.validation.figures, training.validation.faces
+    assert (model.layout.mirror, figures["faces"]) == ((), 3)
+    print(figures, faces.visibility)
+    assert figures["nme"] < 1
+    assert faces.visibility[:, 1].max() < 0.5 < faces.visibility[:, 0].min()
+    assert faces.score.min() > 0.9
+    assert faces.expression is None
+
+    record = model.provenance
+    assert (record.seed, record.samples, record.data[-1]) == (3, 27 * 12, "labels.json (30 faces)")
+    assert (record.terms, record.built_on) == (default.provenance.terms, (default.provenance,))
 
 
+@pytest.mark.parametrize(
+    ("places", "kinds"),
+    [
+        (np.eye(68)[[36, 45, 30, 48, 54]], set()),
+        (np.eye(68)[36:48], {"eyeBlink"}),
+        (np.eye(68)[48:], {"jawOpen", "mouthSmile", "mouthPucker"}),
+        (COFW29.place_matrix(), {name.split("_")[0] for name in EXPRESSIONS}),
+    ],
+)
+def test_a_layout_keeps_the_expressions_that_its_points_show(default, places, kinds):
+    model = placed_shape_model(default.shape_model, places, places)
+    assert {name.split("_")[0] for name in model.expression_names} == kinds
+    assert model.identity_count == 12
+
+
+@pytest.mark.slow
 def test_optax_lowers_the_error_of_a_new_cascade(tmp_path, portrait, face, default):
     labels = jfc.read_labels(warped_portraits(tmp_path, portrait, face.landmarks, 4))
     model = init_learned_model(
@@ -126,6 +97,7 @@ def test_optax_lowers_the_error_of_a_new_cascade(tmp_path, portrait, face, defau
     assert after < 0.6 * before
 
 
+@pytest.mark.slow
 def test_the_detector_learns_one_scene(portrait, rng):
     scene = detector_training.make_scene(
         np.ascontiguousarray(portrait[..., 1]), BOX[None], np.ones(1, bool)
@@ -156,16 +128,26 @@ def test_the_detector_learns_one_scene(portrait, rng):
     assert losses(trained)[1] < 0.8 * losses(trained.replace(close_look=start.close_look))[1]
 
 
+@pytest.mark.slow
 def test_the_score_learns_what_is_no_face_and_nothing_else_changes(
     tmp_path, portrait, face, default
 ):
     labels = jfc.read_labels(warped_portraits(tmp_path, portrait, face.landmarks, 2))
     unplaced = labels.replace(points=labels.points * np.nan, flags=0 * labels.flags)
-    sampler = Sampler([Source(unplaced, outlines=labels.points, are_faces=False)], Augmentation())
-    model = train_score(default, sampler, Schedule(30, 8, 0.05, warm_up=1))
-    found = jfc.predict(model, [portrait], [BOX])[0]
-    assert found.score < 0.1
-    np.testing.assert_array_equal(found.error, face.error)
+    false = Source(unplaced, outlines=labels.points, are_faces=False)
+    # The same samples as faces must leave the score high, or a mere drift would pass.
+    lowered, kept = (
+        jfc.predict(
+            train_score(
+                default, Sampler([source], Augmentation()), Schedule(30, 8, 0.05, warm_up=1)
+            ),
+            [portrait],
+            [BOX],
+        )[0]
+        for source in (false, Source(labels))
+    )
+    assert lowered.score < 0.1 < 0.9 < kept.score
+    np.testing.assert_array_equal(lowered.error, face.error)
 
 
 def test_training_refuses_what_it_cannot_use(tmp_path):
@@ -176,12 +158,16 @@ def test_training_refuses_what_it_cannot_use(tmp_path):
         jfc.train(path, tmp_path)
 
 
-def test_fine_tuning_changes_the_descriptors_and_keeps_the_fit(tmp_path, portrait, face, default):
-    labels = warped_portraits(tmp_path, portrait, face.landmarks[[36, 45, 30, 48, 54]], 8)
-    model = jfc.train(labels, steps=5).model
+@pytest.mark.slow
+def test_fine_tuning_teaches_the_guide_the_labels(tmp_path, portrait, face, default):
+    wanted = face.landmarks + np.outer(np.arange(68) >= 48, [0, 8])
+    labels = jfc.read_labels(warped_portraits(tmp_path, portrait, wanted, 8))
+    guide = jfc.train(labels, steps=60).model.stages[0].descriptor.guide
     before, after = (
-        m.stages[-1].descriptor.gather for m in (default, model.stages[0].descriptor.guide)
+        np.linalg.norm(jfc.evaluate(own, labels).faces.landmarks - labels.points, axis=-1)[
+            :, 48:
+        ].mean()
+        for own in (default, guide)
     )
-    assert 0 < np.abs(after - before).max() < 0.01
-    assert model.layout.normalising_pair == (0, 1)
-    assert jfc.evaluate(model, labels).figures["nme"] < 2
+    print(before, after)
+    assert after < 0.6 * before

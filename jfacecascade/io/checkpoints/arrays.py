@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,9 @@ with _root_logger_spared():
 
 
 def write_arrays(folder: Path, tree: dict[str, Any]) -> None:
+    # Try the disk's room first: after one of orbax's threads fails, the others go on writing.
+    with tempfile.TemporaryFile(dir=folder.parent) as trial:
+        trial.write(bytes(2**18 + sum(leaf.nbytes for leaf in jax.tree.leaves(tree))))
     with _checkpointer() as checkpointer:
         checkpointer.save(folder, tree)
     # Orbax needs only that this file is there, and writes the machine's path into it.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jfacecascade.io.checkpoints.arrays import read_arrays, write_arrays
+from jfacecascade.io.checksums import checksum_of
 from jfacecascade.pytree import Keys, from_plain, to_plain
 
 HALF_PRECISION_FROM = 4096  # smaller arrays are never rounded, nor is the 3D model
@@ -23,12 +24,12 @@ def write(folder: Path, model: Any, half_precision: bool) -> dict[str, Any]:
         large = array.dtype == np.float32 and array.size >= HALF_PRECISION_FROM
         rounded = half_precision and large and "shape_model" not in keys
         arrays[keys] = array.astype(np.float16) if rounded else array
-        checksum = zlib.crc32(arrays[keys].tobytes())
-        return {"shape": array.shape, "dtype": array.dtype.name, "checksum": checksum}
+        return {"shape": array.shape, "dtype": array.dtype.name}
 
     description = {"format_version": 2, "tree": to_plain(model, keep)}
     # Orbax refuses empty arrays, of which the description says all.
     write_arrays(folder, _nested({keys: array for keys, array in arrays.items() if array.size}))
+    description["files"] = _file_checksums(folder)
     return description | {"checksum": _checksum(description)}
 
 
@@ -36,6 +37,9 @@ def read(folder: Path, description: dict[str, Any]) -> tuple[Any, dict[Keys, np.
     """The tree, and its arrays as they are stored."""
     if description.pop("checksum") != _checksum(description):
         raise ValueError("its description does not match its checksum")
+    # Before orbax reads them, since it meets a damaged file with pages of tracebacks.
+    if not description.get("files", {}).items() <= _file_checksums(folder).items():
+        raise ValueError("a file is missing, or does not match its checksum")
     entries: dict[Keys, Any] = {}
 
     def note(keys: Keys, node: dict[str, Any]) -> Any:
@@ -49,14 +53,17 @@ def read(folder: Path, description: dict[str, Any]) -> tuple[Any, dict[Keys, np.
             arrays[keys] = np.asarray(functools.reduce(_child, keys, stored))
         else:
             arrays[keys] = np.zeros(entry["shape"])
-        if zlib.crc32(arrays[keys].tobytes()) != entry["checksum"]:
-            raise ValueError("its arrays do not match their checksums")
     return description["tree"], arrays
 
 
 def _checksum(description: dict[str, Any]) -> int:
     """Of the content, so that line ends and indentation may change."""
     return zlib.crc32(json.dumps(description, sort_keys=True).encode())
+
+
+def _file_checksums(folder: Path) -> dict[str, int]:
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path.stat().st_size)
+    return {path.relative_to(folder).as_posix(): checksum_of(path) for path in files}
 
 
 def _child(node: Any, key: str) -> Any:

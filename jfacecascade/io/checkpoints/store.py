@@ -58,11 +58,7 @@ def save(model: Any, folder: str | Path, *, half_precision: bool = False) -> Non
                 json.dumps(description, separators=(",", ":")), "utf-8"
             )
     except (OSError, ValueError, TypeError) as error:
-        # Tensorstore reports a full disk as a ValueError, with the system's words deep inside.
-        cause = re.search(r"OS error \d+: (?:E[A-Z]+ )?([^]]+)", str(error))
-        raise InputError(
-            f"{folder}: cannot be written ({cause[1] if cause else first_line(error)})"
-        ) from error
+        raise InputError(f"{folder}: cannot be written ({first_line(error)})") from error
 
 
 def check_replaceable(folder: Path) -> None:

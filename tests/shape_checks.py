@@ -1,0 +1,50 @@
+"""Holding every call in the package to the shapes in its jaxtyping annotations.
+
+NumPy and JAX arrays pass for each other, as they do in the package. Fields are left out, since a
+pytree's gain axes under `vmap`.
+"""
+
+import functools
+import inspect
+import types
+import typing
+
+from jaxtyping import AbstractArray, Shaped
+
+
+@functools.cache
+def _shapes(annotation):
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
+        return tuple({shape for own in typing.get_args(annotation) for shape in _shapes(own)})
+    is_array = isinstance(annotation, type) and issubclass(annotation, AbstractArray)
+    return (Shaped[typing.Any, annotation.dim_str],) if is_array else ()
+
+
+def _check(name, value, annotation):
+    if typing.get_origin(annotation) is tuple and isinstance(value, tuple):
+        parts = typing.get_args(annotation)
+        parts = parts[:1] * len(value) if ... in parts else parts
+        for item, own in zip(value, parts, strict=True):
+            _check(name, item, own)
+    elif (
+        hasattr(value, "shape")
+        and _shapes(annotation)
+        and not isinstance(value, _shapes(annotation))
+    ):
+        raise TypeError(f"{name} has the shape {value.shape}, not {annotation}")
+
+
+def shapes_only(function):
+    if function.__name__ == "__init__":
+        return function
+    signature, annotations = inspect.signature(function), function.__annotations__
+
+    @functools.wraps(function)
+    def checked(*arguments, **options):
+        for name, value in signature.bind(*arguments, **options).arguments.items():
+            _check(name, value, annotations.get(name))
+        result = function(*arguments, **options)
+        _check("the result", result, annotations.get("return"))
+        return result
+
+    return checked
