@@ -51,11 +51,11 @@ def _is_usable(camera: Camera) -> bool:
     return bool(np.isfinite(values).all() and (values[:2] > 0).all())
 
 
-def _is_real_sensor(pixels: float, per_mm: float, focal_mm: float) -> bool:
+def _is_real_sensor(pixels: float, per_mm: float, focal_mm: float, rewritten: bool) -> bool:
     """An editor that shrinks a photo may rewrite its size, and leave the pixels per millimetre."""
     if not per_mm > 0 or not SMALLEST_SENSOR < pixels / per_mm < LARGEST_SENSOR:
         return False
-    from_large_sensor = 1 / per_mm > LARGE_PIXEL_MM and focal_mm >= LONG_LENS_MM
+    from_large_sensor = rewritten and 1 / per_mm > LARGE_PIXEL_MM and focal_mm >= LONG_LENS_MM
     return pixels / per_mm > SMALLEST_LARGE_SENSOR or not from_large_sensor
 
 
@@ -74,7 +74,7 @@ def exif_camera(tags: dict[int, Any], width: int, height: int) -> Camera:
             tag("FocalPlaneResolutionUnit"), 25.4
         )  # type: ignore[call-overload]
         pixels = taken_long if taken_long > 0 else long
-        if _is_real_sensor(pixels, per_mm, tag("FocalLength")):
+        if _is_real_sensor(pixels, per_mm, tag("FocalLength"), rewritten=pixels == long):
             focal = tag("FocalLength") * per_mm * long / pixels
     # Another shape than the one taken means a crop, whose field of view is unknown.
     cropped = abs(long * taken_short - short * taken_long) > 0.01 * long * taken_short

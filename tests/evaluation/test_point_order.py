@@ -7,6 +7,7 @@ import jfacecascade as jfc
 from jfacecascade.evaluation.point_order import check_same_points
 from jfacecascade.geometry.layouts import IBUG68
 from jfacecascade.geometry.rotations import rotation_from_pose
+from jfacecascade.io.labels.table import concatenate
 
 from conftest import BOX, warped_portraits, write_coco
 
@@ -52,3 +53,10 @@ def test_a_model_trained_on_another_order_evaluates_on_that_alone(tmp_path, port
         assert jfc.evaluate(model, path).figures["nme"] < 4
     with pytest.raises(jfc.InputError, match="the layouts differ"):
         jfc.evaluate(model, labels_of(tmp_path, [face.landmarks]))
+
+
+def test_files_in_two_orders_are_not_trained_on_together(tmp_path, face):
+    usual, other = (labels_of(tmp_path, [face.landmarks[o]] * 20) for o in (slice(None), SHIFTED))
+    assert len(concatenate([usual, usual.replace(points=usual.points * [0.7, 1])])) == 40
+    with pytest.raises(jfc.InputError, match="the layouts differ"):
+        concatenate([usual, other])

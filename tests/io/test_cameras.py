@@ -123,3 +123,10 @@ def test_exif_of_a_photo_that_an_editor_shrank_is_ignored(width, size_tags):
     tags |= {"ExifImageWidth": width, "ExifImageHeight": width * 2 // 3} if size_tags else {}
     camera = exif_camera({ExifTags.Base[k]: v for k, v in tags.items()}, width, width * 2 // 3)
     assert camera.known == (width == 5184)
+
+
+def test_exif_that_still_has_the_size_taken_is_scaled():
+    tags = {"FocalLength": 21.0, "FocalPlaneXResolution": 8000.0, "FocalPlaneResolutionUnit": 2}
+    tags |= {"ExifImageWidth": 2400, "ExifImageHeight": 1800}
+    camera = exif_camera({ExifTags.Base[k]: v for k, v in tags.items()}, 480, 360)
+    np.testing.assert_allclose(camera.focal, 21 * 8000 / 25.4 / 5, rtol=1e-5)

@@ -14,6 +14,8 @@ from jfacecascade.geometry.layouts import LAYOUTS, Layout
 
 NO_POSITION, OCCLUDED, VISIBLE = 0, 1, 2
 MAX_BYTES = 2 * 2**30
+# A point's distances to the others differ by up to 0.1 of the face between files of other poses.
+MOST_CHANGE_OF_SPACING, ENOUGH_FACES = 0.2, 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +63,21 @@ class Labels:
         return self.replace(points=self.points[:, kept], flags=self.flags[:, kept], layout=layout)
 
 
+def _spacing(labels: Labels) -> Float[np.ma.MaskedArray, "D D"]:
+    """The typical distance between each two points, as a share of the largest; masked if unsure."""
+    points = labels.points[:: max(len(labels) // 50, 1)]
+    distances = np.ma.masked_invalid(np.linalg.norm(points[:, :, None] - points[:, None], axis=-1))
+    typical = np.ma.median(distances / distances.max((1, 2), keepdims=True), 0)
+    return np.ma.masked_where(distances.count(0) < ENOUGH_FACES, typical)
+
+
+def _in_same_order(first: Labels, second: Labels) -> bool:
+    if first is second or not first.flags.any() or not second.flags.any():
+        return True
+    change = abs(_spacing(first) - _spacing(second)).mean(1)
+    return not (change.filled(0) > MOST_CHANGE_OF_SPACING).any()
+
+
 def concatenate(parts: Sequence[Labels]) -> Labels:
     """The faces of several files with the same points."""
     parts = [part.replace(declared_sizes=part.image_sizes) for part in parts]
@@ -69,6 +86,10 @@ def concatenate(parts: Sequence[Labels]) -> Labels:
         if part.flags.shape[1] != first.flags.shape[1]:
             raise InputError(
                 f"{part.source}: has {part.flags.shape[1]} points, but {first.source} has {first.flags.shape[1]}"
+            )
+        if not _in_same_order(first, part):
+            raise InputError(
+                f"{part.source}: the layouts differ: its points are not in the order of {first.source}'s"
             )
     names = [name for name, value in vars(first).items() if isinstance(value, np.ndarray)]
     arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
