@@ -11,12 +11,12 @@ from typing import NoReturn
 
 import jfacecascade as jfc
 from jfacecascade.cli import demo, evaluate, predict, track, train
+from jfacecascade.cli.hosts import Hosts
 from jfacecascade.cli.printing import SIGNALLED, SOME_FAILED, WRONG_CALL, tell
 from jfacecascade.errors import InputError, first_line
 from jfacecascade.io.atomic import remove_scratch_folders
 from jfacecascade.runtime.interrupts import ending_on_signals
 
-LONGEST_RUN = 7 * 24 * 3600  # seconds
 COMMANDS = {"demo": demo, "predict": predict, "track": track, "train": train, "evaluate": evaluate}
 
 
@@ -36,26 +36,12 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def start_jax(options: argparse.Namespace) -> None:
-    """Join the other processes, turn on the cache where it can be written, and name the devices."""
+    """Turn on the cache where it can be written, and name the devices."""
     import jax
     import platformdirs
 
     from jfacecascade.io import trace_cache
 
-    place = [getattr(options, name, None) for name in ("coordinator", "processes", "process_id")]
-    if place != [None] * 3:
-        if None in place or not 0 <= options.process_id < options.processes:
-            raise InputError("--coordinator, --processes and a --process-id from 0 go together")
-        # That service takes SIGTERM for itself, and only notes it.
-        jax.config.update("jax_enable_preemption_service", False)
-        jax.distributed.initialize(
-            options.coordinator,
-            options.processes,
-            options.process_id,
-            coordinator_bind_address=options.coordinator,  # else it would be every interface
-            # In `predict` nothing keeps them in step, and the first to give up would end them all.
-            shutdown_timeout_seconds=LONGEST_RUN if options.command == "predict" else 300,
-        )
     cache = platformdirs.user_cache_path("jfacecascade")
     if trace_cache.keep_in(cache) and not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache))
@@ -74,10 +60,11 @@ def _tell_interrupted(options: argparse.Namespace) -> None:
         )
 
 
-def _leave_at_once(options: argparse.Namespace, number: int) -> NoReturn:
-    """End without waiting for compiled code or for other hosts. Progress is on the disk already."""
+def _leave_at_once(options: argparse.Namespace, hosts: Hosts, number: int) -> NoReturn:
+    """End without waiting for compiled code or for JAX's last barrier. Progress is on the disk already."""
     remove_scratch_folders()
     _tell_interrupted(options)
+    hosts.stop_all()
     os._exit(SIGNALLED + number)
 
 
@@ -94,12 +81,17 @@ def _flushed_output() -> Iterator[None]:
             raise
 
 
-def _run(options: argparse.Namespace) -> int:
+def _run(options: argparse.Namespace, hosts: Hosts) -> int:
+    if hosts.given:
+        hosts.join()
     start_jax(options)
     from jfacecascade.cli.guards import check_shared_inputs  # imports JAX
 
     check_shared_inputs(options)
-    return COMMANDS[options.command].run(options)
+    try:
+        return COMMANDS[options.command].run(options)
+    finally:
+        hosts.stop_listening()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -109,11 +101,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # A cache on a full disk only costs time.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # it warns of each camera driver it tries
-    live = isinstance(getattr(options, "video", None), int)
-    give_up = None if live else lambda number: _leave_at_once(options, number)
+    hosts, live = Hosts(options), isinstance(getattr(options, "video", None), int)
+    give_up = None if live else lambda number: _leave_at_once(options, hosts, number)
     try:
         with ending_on_signals(give_up, may_be_caught=live), _flushed_output():
-            return _run(options)
+            return _run(options, hosts)
     except InputError as error:
         tell(f"error: {error}")
         return WRONG_CALL
@@ -124,7 +116,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return SOME_FAILED
     except KeyboardInterrupt as interruption:
         number = getattr(interruption, "number", signal.SIGINT)
-        if getattr(options, "coordinator", None):
-            _leave_at_once(options, number)
+        if hosts.given:
+            _leave_at_once(options, hosts, number)
         _tell_interrupted(options)
         return SIGNALLED + number

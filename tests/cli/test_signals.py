@@ -95,17 +95,17 @@ def test_a_live_camera_may_end_on_a_signal_and_keep_its_result(tmp_path):
 
 
 STUCK = """
-import sys, hashlib, pathlib
-from jfacecascade.cli import demo, main
+import sys, hashlib
+from jfacecascade.cli import main
 from jfacecascade.io.atomic import replacing
 from jfacecascade.runtime import interrupts
 
-def run(options):
+def run(options, hosts):
     with replacing(options.out):
         print("stuck", flush=True)
         hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)
 
-demo.run, main._run, interrupts.PATIENCE = run, run, 0.2
+main._run, interrupts.PATIENCE = run, 0.2
 main.main(["demo", "--out", sys.argv[1]])
 """
 
@@ -123,24 +123,24 @@ def test_sigterm_ends_a_run_that_is_stuck_in_compiled_code(tmp_path):
 
 
 @pytest.mark.slow
-def test_sigterm_with_a_coordinator(tmp_path, portrait, monkeypatch):
+@pytest.mark.parametrize("signalled", [0, 1])
+def test_sigterm_to_one_host_ends_all(tmp_path, portrait, monkeypatch, signalled):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    Image.fromarray(portrait).save(tmp_path / "a.png")
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(portrait).save("a.png")
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        hosts = "--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 1
-    inputs = [tmp_path / "a.png"] * 2000
-    call = "-m", "jfacecascade", "predict", *inputs, "--out", tmp_path / "a.csv", *hosts
-    process = start_python(*call, "--process-id", 0)
+        hosts = "--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 2
+    call = "-m", "jfacecascade", "predict", *["a.png"] * 20000, "--out", "a.csv", *hosts
+    processes = [start_python(*call, "--process-id", number) for number in (0, 1)]
     try:
-        while process.poll() is None and not (tmp_path / "a.csv.progress").exists():
+        while processes[0].poll() is None and len(list(tmp_path.glob("*.progress"))) < 2:
             time.sleep(0.1)
-        process.terminate()
-        errors = process.communicate(timeout=60)[1]
+        processes[signalled].terminate()
+        for process in processes:
+            last = process.communicate(timeout=60)[1].splitlines()[-1]
+            assert (process.returncode, last) == (143, "interrupted; add --resume to continue")
     finally:
-        process.kill()
-    assert (process.returncode, errors.splitlines()[-1]) == (
-        143,
-        "interrupted; add --resume to continue",
-    )
-    assert not (tmp_path / "a.csv").exists()
+        for process in processes:
+            process.kill()
+    assert not list(tmp_path.glob("*-of-2.csv"))
