@@ -151,7 +151,7 @@ def write_figure(path: Path, figure: "Figure") -> None:
 def _write(path: Path, content: io.BytesIO) -> None:
     """Given a file, Pillow does not notice that a full disk took only part of its last block."""
     with replacing(path) as draft:
-        draft.write_bytes(content.getbuffer())
+        draft.write_bytes(content.getvalue())
 
 
 def drawing_name(photo: Path) -> str:
