@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jfacecascade.cascade.mirror import mean_of_both_looks
 from jfacecascade.descriptors.features import Descriptor, Features, State, upright_frame
 from jfacecascade.estimator import Assessment, Estimator, Image
 from jfacecascade.geometry.cameras import Camera
@@ -43,6 +44,8 @@ class Model(Estimator, kind="cascade"):
     # From the last stage's visibility inputs to the columns of `Assessment`.
     assessment_map: Float[Array, "_ 2*D+1"] | None
     layout: Layout = static()
+    # Whether `observe` averages with a look at the mirror image, at twice the cost.
+    mirrored_look: bool = static(default=False)
 
     @property
     def cropping(self) -> Cropping:
@@ -59,8 +62,14 @@ class Model(Estimator, kind="cascade"):
         camera: Camera | None,
         frame: Frame | None = None,
     ) -> tuple[State, Assessment | None]:
-        states, assessment = run_stages(self, image, box, frame)
-        return states[-1], assessment
+        def look(image: Image, frame: Frame | None) -> tuple[State, Assessment | None]:
+            states, assessment = run_stages(self, image, box, frame)
+            return states[-1], assessment
+
+        if not self.mirrored_look:
+            return look(image, frame)
+        crop, frame = crop_face(image, box, self.cropping), frame or frame_from_box(box)
+        return mean_of_both_looks(look, self.shape_model, self.layout, crop, frame)
 
     @property
     def starts_coarsely(self) -> bool:
