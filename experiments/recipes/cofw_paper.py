@@ -10,13 +10,15 @@ from jfacecascade.geometry.layouts import COFW29
 from jfacecascade.io.labels.table import VISIBLE
 from jfacecascade.training.batches import Source
 from jfacecascade.training.head_mesh import build_shape_model
-from jfacecascade.training.linear import SIFT_SOLVING, train_linear
+from jfacecascade.training.linear import SIFT_CELLS, SIFT_SOLVING, train_linear
 
 from support import samplers, sets
 from support.provenance import recorded
 
+CELLS = (*SIFT_CELLS, 0.033, 0.027)  # two stages more than the paper's four
 
-def build(solving=SIFT_SOLVING, **ablation):
+
+def build(solving=SIFT_SOLVING, cells=CELLS, **ablation):
     """SIFT and linear stages, on COFW's training images and the occluders cut from them."""
     faces = sets.labels("cofw-train")
     shape_model = build_shape_model(sets.mesh(), COFW29, samplers.PAPER_ENERGY)
@@ -24,7 +26,8 @@ def build(solving=SIFT_SOLVING, **ablation):
     covered = np.flatnonzero((faces.flags != VISIBLE).mean(1) > 0.1)
     source = Source(faces[np.append(np.arange(len(faces)), covered)])
     occluders = sets.occluders(faces, face_masks=False)
-    model = train_linear(source, shape_model, occluders, solving=solving, **ablation)
+    model = train_linear(source, shape_model, occluders, solving=solving, cells=cells, **ablation)
+    model = model.replace(mirrored_look=True)
     samples = len(model.stages) * len(source.labels) * (solving.starts + solving.visibility_starts)
     return recorded(model, __file__, ("COFW", "COFW occluder masks", "ICT-FaceKit"), samples)
 

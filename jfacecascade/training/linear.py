@@ -66,9 +66,10 @@ def train_linear(
     augmentation: Augmentation = SIFT_AUGMENTATION,
     solving: Solving = SIFT_SOLVING,
     descriptors: Sequence[Descriptor] = (),
+    cells: Sequence[float] = SIFT_CELLS,
     **ablation: bool,
 ) -> Model:
-    """The paper's method: linear maps over four stages of SIFT, or over the given descriptors."""
+    """The paper's method: linear maps over a stage of SIFT per cell size, or over the given descriptors."""
     labels = source.labels
     assert labels.layout is not None
     sampler = Sampler([source], dataclasses.replace(augmentation, occluders=occluders))
@@ -76,7 +77,9 @@ def train_linear(
     if not descriptors:
         inputs = SIFT_INPUTS if labels.flags.all() else SIFT_INPUTS_WITH_GAPS
         components = min(inputs // len(labels.layout), SIFT_COMPONENTS)
-        descriptors = reduced_sift(start(()), sampler, components, ablation.get("use_fit", True))
+        descriptors = reduced_sift(
+            start(()), sampler, cells, components, ablation.get("use_fit", True)
+        )
     return solve_stages(start(descriptors, **ablation), sampler, solving)
 
 
@@ -106,12 +109,12 @@ def init_linear_model(
 
 
 def reduced_sift(
-    model: Model, sampler: Sampler, components: int, upright: bool
+    model: Model, sampler: Sampler, cells: Sequence[float], components: int, upright: bool
 ) -> list[SiftDescriptor]:
     """Each stage's SIFT, reduced to its principal components around the model's starting shape."""
     batch = sampler.random_batch(np.random.default_rng(0), 4 * CHUNK)
     states, descriptors = jax.jit(jax.vmap(cascade.init_state, (None, 0)))(model, batch.box), []
-    for cell in SIFT_CELLS:
+    for cell in cells:
         whole = SiftDescriptor(jnp.eye(SIFT_LENGTH), cell, upright)
         seen = np.asarray(jax.jit(jax.vmap(whole))(batch.crop, states).local)
         axes = np.linalg.eigh(np.cov(seen.reshape(-1, SIFT_LENGTH).T))[1][:, ::-1]
