@@ -56,11 +56,12 @@ def rotation_from_pose(pose: Float[ArrayLike, "3"]) -> Float[Array, "3 3"]:
 def pose_from_rotation(rotation: Float[Array, "*batch 3 3"]) -> Float[Array, "*batch 3"]:
     """Pitch, yaw and roll in degrees.
 
-    Every rotation has two such triples. This is the one with the head less upside down, so yaw
-    runs on past 90° where the other would turn pitch and roll over by 180°.
+    Every rotation has two such triples. This is the one that a head would take: yaw runs on past
+    90° and roll up to ±180°, where the other would turn the remaining two angles over.
     """
     r = rotation
-    side = jnp.where(r[..., 0, 0] + r[..., 2, 2] < 0, -1.0, 1.0)
+    # It has the greater cos pitch + cos yaw + cos roll / 2. The other has the sum's negative.
+    side = jnp.where(r[..., 2, 2] + (1 - r[..., 0, 2] ** 2) + r[..., 0, 0] / 2 < 0, -1.0, 1.0)
     pitch = jnp.arctan2(-side * r[..., 1, 2], side * r[..., 2, 2] + 1e-12)
     yaw = jnp.arctan2(r[..., 0, 2], side * jnp.sqrt(r[..., 0, 0] ** 2 + r[..., 0, 1] ** 2 + 1e-20))
     # Roll comes from what the pitch leaves, so the triple stays the same rotation at yaw ±90°.

@@ -26,6 +26,14 @@ def test_angles_describe_every_rotation_also_in_profile(rng):
     np.testing.assert_allclose(poses[-1], [-10, -100, 20], atol=1e-2)
 
 
+def test_roll_runs_all_the_way_round_and_yaw_past_the_profile(rng):
+    rolled = rng.uniform([-45, -75, -180], [45, 75, 180], (500, 3))
+    profile = rng.uniform([-40, 93, -40], [40, 130, 40], (200, 3))
+    poses = np.concatenate([rolled, profile, -profile, [[0, 100, 170], [100, 0, 0]]])
+    found = jfc.pose_from_rotation(jax.vmap(jfc.rotation_from_pose)(poses))
+    np.testing.assert_allclose(found, poses, atol=0.05)
+
+
 def test_signs_of_the_angles():
     nose, crown = np.eye(3)[2], np.eye(3)[1]
     assert (jfc.rotation_from_pose([20, 0, 0]) @ nose)[1] > 0  # looks up
