@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import fractions
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -18,8 +19,10 @@ from jfacecascade.io.atomic import replacing
 from jfacecascade.io.images import by_number, files_in, read_image
 
 MAX_PIXELS = 40_000_000  # above 8K
+TOO_LARGE = f"its frames have over {MAX_PIXELS // 10**6} megapixels"
 # Naming the containers keeps out playlists, which would have FFmpeg open other files and URLs.
 CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,yuv4mpegpipe,mxf,h264,hevc,m4v,mjpeg,dv"
+MOST_FAILURES = 100  # reads in a row, after which the rest of a file is given up
 CLOCK = fractions.Fraction(1, 90_000)
 
 
@@ -38,16 +41,20 @@ def read_video(
 ) -> Iterator[VideoFrame]:
     """The frames of a file, of a folder of images at `rate` per second, or of a numbered camera.
 
-    A damaged file gives the frames before the damage, and then raises an `InputError`.
+    A damaged file or folder gives every frame that decodes, and then raises an `InputError`.
     """
+    problem = None
     for frame in frames_and_problems(source, grey, rate):
         if isinstance(frame, InputError):
-            raise frame
-        yield frame
+            problem = problem or frame
+        else:
+            yield frame
+    if problem:
+        raise problem
 
 
 def frames_and_problems(source: str | Path | int, grey: bool, rate: float) -> Frames:
-    """`read_video`, but it yields its errors, and in a folder goes on after them."""
+    """`read_video`, but it yields its errors: one for a file, and one for each bad image."""
     if isinstance(source, int):
         return _camera_frames(source, grey)
     path = Path(source)
@@ -66,40 +73,54 @@ def _upright(frame: av.VideoFrame, grey: bool, aspect: float) -> np.ndarray:
     return np.ascontiguousarray(image)
 
 
-def _decoded(container: av.container.InputContainer) -> Iterator[av.VideoFrame]:
-    """The frames; after damage, those that the decoder still holds, and then the error."""
+def _packets(container: av.container.InputContainer, damage: list[str]) -> Iterator[av.Packet]:
+    """All that can be read, trying on past what cannot."""
+    failures = 0
+    while failures < MOST_FAILURES:
+        try:
+            for packet in container.demux():
+                if packet.size:
+                    failures = 0
+                    yield packet
+            return
+        except (av.FFmpegError, IndexError) as error:  # the latter for a stream that damage invents
+            damage.append(first_line(error))
+            failures += 1
+
+
+def _decoded(container: av.container.InputContainer, damage: list[str]) -> Iterator[av.VideoFrame]:
+    """Every frame that decodes. What is wrong with the file is added to `damage` as it is met."""
     stream, kind = container.streams.video[0], container.format.name.split(",")[0]
     # What the header promises. Other containers promise nothing, so a clean cut passes unnoticed.
     packets = len(stream.index_entries) if kind == "mov" else 0
     ticks = stream.frames * (stream.time_base or 0) if kind == "avi" else 0
     seconds = (container.duration or 0) / av.time_base if kind == "matroska" else float(ticks)
     reached, begun = 0.0, False
-    try:
-        for packet in container.demux():
+    for packet in itertools.chain(_packets(container, damage), [None]):
+        if packet is not None:
             if (start := packet.dts if packet.pts is None else packet.pts) is not None:
                 reached = max(reached, float((start + (packet.duration or 0)) * packet.time_base))
             if packet.stream is not stream:
                 continue
-            if packet.is_corrupt:
-                raise ValueError("a frame is incomplete")
-            packets -= packet.size > 0
-            # A recording may start between keyframes, with packets that nothing can decode.
-            with contextlib.suppress(*[av.InvalidDataError] * (not begun)):
-                for frame in stream.decode(packet):
-                    begun = True
-                    yield frame
-    except (av.FFmpegError, ValueError):
-        with contextlib.suppress(av.FFmpegError):
-            yield from stream.decode(None)
-        raise
+            packets -= 1
+            damage += ["a frame is incomplete"] * packet.is_corrupt
+        try:
+            for frame in stream.decode(packet):
+                # A recording may start between keyframes, with packets that do not decode well.
+                damage += ["part of a frame is lost"] * (begun and frame.is_corrupt)
+                begun |= not frame.is_corrupt
+                yield frame
+        except av.FFmpegError as error:
+            damage += [first_line(error)] * begun
     if packets > 0:
-        raise ValueError(f"{packets} more are missing")
+        damage.append(f"{packets} more are missing")
     if reached < seconds - max(0.25, 2 / float(stream.guessed_rate or 30)):
-        raise ValueError(f"it should last {seconds:.1f} s")
+        damage.append(f"it should last {seconds:.1f} s")
 
 
 def _file_frames(path: Path, grey: bool) -> Frames:
     number, seconds, first = 0, 0.0, None
+    intact, damage = 0, list[str]()  # the frames before the first damage, and its cause
     options = {"format_whitelist": CONTAINERS}
     try:
         # Given a name, FFmpeg would take "http:..." for a URL.
@@ -108,9 +129,11 @@ def _file_frames(path: Path, grey: bool) -> Frames:
                 raise ValueError("it has no picture")
             stream = container.streams.video[0]
             if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
-                raise ValueError(f"its frames have over {MAX_PIXELS // 10**6} megapixels")
+                raise ValueError(TOO_LARGE)
             aspect = float(stream.sample_aspect_ratio or 1)
-            for frame in _decoded(container):
+            for frame in _decoded(container, damage):
+                if frame.width * frame.height > MAX_PIXELS:  # the size may change on the way
+                    raise ValueError(TOO_LARGE)
                 # An AVI has times for its packets alone, and a raw stream has none.
                 ticks = frame.dts if container.format.name == "avi" else frame.pts
                 stamp = -math.inf if ticks is None else float(ticks * (stream.time_base or 0))
@@ -118,16 +141,16 @@ def _file_frames(path: Path, grey: bool) -> Frames:
                 guess = seconds + (number > 0) / float(stream.guessed_rate or 30)
                 seconds = stamp - first if stamp - first > seconds else guess
                 yield VideoFrame(number, seconds, _upright(frame, grey, aspect))
-                number += 1
-            if not number:
-                raise ValueError("it has no frames")
+                number, intact = number + 1, intact + (not damage)
+                del damage[1:]
     except (av.FFmpegError, OSError, ValueError) as error:
-        what = (
-            f"is damaged or cut off after {number} frames"
-            if number
-            else "cannot be read as a video"
-        )
-        yield InputError(f"{path}: {what} ({first_line(error)})")
+        damage.append(first_line(error))
+    if not number:
+        cause = damage[0] if damage else "it has no frames"
+        yield InputError(f"{path}: cannot be read as a video ({cause})")
+    elif damage:
+        rest = f"; {number - intact} more were decoded" * (number > intact)
+        yield InputError(f"{path}: is damaged or cut off after {intact} frames ({damage[0]}){rest}")
 
 
 def _image_frames(folder: Path, grey: bool, rate: float) -> Frames:
