@@ -63,6 +63,7 @@ from .multiview.fit import MultiView as MultiView
 from .multiview.fit import run_multiview as run_multiview
 from .provenance import Provenance as Provenance
 from .pytree import static as static
+from .tracker.settings import TrackerSettings as TrackerSettings
 from .tracker.state import TrackerState as TrackerState
 from .tracker.state import init_tracker as init_tracker
 from .tracker.update import update_tracker as update_tracker

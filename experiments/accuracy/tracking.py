@@ -1,4 +1,9 @@
-"""The tracker beside MediaPipe's video mode and per-frame dlib. Run it under `taskset -c 0`."""
+"""The tracker beside MediaPipe's video mode and per-frame dlib. Run it under `taskset -c 0`.
+
+With the argument `ours` it needs no peers.
+"""
+
+import sys
 
 import numpy as np
 
@@ -8,7 +13,8 @@ from support import clips, peers, report
 from support.timing import in_turns, per_item
 
 model, actors, rng = jfc.load("default"), clips.test_actors(16), np.random.default_rng(0)
-nearest = peers.nearest_mesh_points()
+with_peers = sys.argv[1:] != ["ours"]
+nearest = peers.nearest_mesh_points() if with_peers else None
 
 
 def one_face(results):
@@ -19,11 +25,15 @@ def one_face(results):
 
 def answers(frames):
     anywhere, alone = np.ones((len(frames), 4)), jfc.predict(model, frames)
-    return {
+    ours = {
         "tracker": one_face(clips.tracked(model, frames)),
         "predict, frame by frame": one_face(
             alone[alone.image_index == n] for n in range(len(frames))
         ),
+    }
+    if not with_peers:
+        return ours
+    return ours | {
         "MediaPipe, video mode": peers.run("mediapipe-video", frames, anywhere)[0][:, nearest],
         "dlib, frame by frame": peers.run("dlib-frames", frames, anywhere)[0],
     }
@@ -95,19 +105,27 @@ print(
     f"same track back after at most {max(delays)} frames; {invented} faces given in {15 * len(actors)} covered frames"
 )
 
+
+def numbers_given(first, second, seconds):
+    results = clips.tracked(model, clips.frames_of(clips.with_gap(first, second, seconds)))
+    return len(set(np.concatenate([faces.track for faces in results])))
+
+
+people = [actor.at(320, 240, 110) for actor in clips.test_actors(40)]
+told = sum(numbers_given(*pair, 0.5) == 2 for pair in zip(people, np.roll(people, 7), strict=True))
+known = sum(numbers_given(actor, actor.at(200, 260, 130, -8), 3) == 1 for actor in people)
+print(f"the next person in the same place gets a new number: {told} of {len(people)}")
+print(f"a person who is back elsewhere after 3 s keeps theirs: {known} of {len(people)}")
+
 frames = clips.frames_of(clips.moving(actors[0]) + clips.moving(actors[0])[::-1]) * 3
 anywhere = np.ones((len(frames), 4))
-seconds = in_turns(
-    {
-        "tracker": per_item(lambda: clips.tracked(model, frames), len(frames)),
-        "tracker, max_faces=1": per_item(
-            lambda: clips.tracked(model, frames, max_faces=1), len(frames)
-        ),
+runs = {"tracker": per_item(lambda: clips.tracked(model, frames), len(frames))}
+if with_peers:
+    runs |= {
         "MediaPipe, video mode": lambda: peers.run("mediapipe-video", frames, anywhere, 3)[1],
         "dlib, frame by frame": lambda: peers.run("dlib-frames", frames[:30], anywhere[:30], 3)[1],
     }
-)
 report.table(
     ["640 × 480, one face", "frames per second"],
-    [[name, round(1 / s)] for name, s in seconds.items()],
+    [[name, round(1 / s)] for name, s in in_turns(runs).items()],
 )

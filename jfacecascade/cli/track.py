@@ -52,7 +52,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fps", type=float, default=30.0, help="of a folder of frames (default: 30)"
     )
     parser.add_argument(
-        "--max-faces", type=int, default=8, metavar="N", help="at one time (default: 8)"
+        "--max-faces",
+        type=int,
+        default=256,
+        metavar="N",
+        help="at one time; of more, the largest (default: 256)",
     )
     add_camera(parser)
 
@@ -65,12 +69,18 @@ def run(options: argparse.Namespace) -> int:
     )
     outputs = options.out, options.openface, options.draw, options.plot
     frames, failures, spans = 0, 0, dict[int, list[float]]()
+    crowded = False
     for outcome in track_video(tracker, options.video, *outputs, options.cube, options.fps):
         if isinstance(outcome, InputError):
             tell(f"error: {outcome}")
             failures += 1
             continue
         frames, time = frames + 1, outcome[0].time
+        if not crowded and (crowded := tracker.left_out > 0):
+            limit = f"--max-faces {options.max_faces}"
+            tell(
+                f"note: at {time:.2f} s there are more faces than {limit}; the largest are followed"
+            )
         for number in outcome[1].track.tolist():  # type: ignore[union-attr]
             count, first, _ = spans.get(number, (0, time, time))
             spans[number] = [count + 1, first, time]

@@ -34,7 +34,11 @@ def _one_video(model: Estimator, path: Path) -> tuple[Float[np.ndarray, "N 3"], 
     rows, count = list[Faces](), 0
     tracker = Tracker(model)
     for frame in tqdm(
-        read_video(video, grey=True), video.name, unit="frame", leave=False, disable=None
+        read_video(video, grey=not model.cropping.colour),
+        video.name,
+        unit="frame",
+        leave=False,
+        disable=None,
     ):
         faces, count = tracker.update(frame.image, frame.time), count + 1
         rows += [faces[np.argsort(-faces.scale)[:1]]] if len(faces) else rows[-1:]

@@ -14,7 +14,7 @@ from jfacecascade.inference.draw import draw
 from jfacecascade.inference.timeline import Timeline
 from jfacecascade.inference.track import Tracker
 from jfacecascade.io.atomic import check_not_overwritten
-from jfacecascade.io.results.openface import openface_rows
+from jfacecascade.io.results.openface import OpenFaceRows
 from jfacecascade.io.results.records import track_records
 from jfacecascade.io.results.writer import ResultFile
 from jfacecascade.io.video import VideoFrame, frames_and_problems, writing_video
@@ -58,11 +58,12 @@ def track_video(
         raise InputError(f"{plot}: would be one of the frames; put it in another folder")
 
     timeline, add_picture = Timeline(), None
+    openface_rows = OpenFaceRows(tracker.model.layout)
     with contextlib.ExitStack() as stack:
         results, table = (
             path and stack.enter_context(ResultFile(path)) for path in (out, openface)
         )
-        frames = frames_and_problems(source, not draw_to, rate)
+        frames = frames_and_problems(source, not (draw_to or tracker.model.cropping.colour), rate)
         with contextlib.suppress(*[KeyboardInterrupt, GeneratorExit] * isinstance(source, int)):
             for outcome in _tracked(tracker, frames, source):
                 if not isinstance(outcome, InputError):
@@ -71,9 +72,9 @@ def track_video(
                         lines = track_records(faces, str(source), frame.number, frame.time)
                         results.write(frame.number, (frame.number, 1), list(lines))
                     if table:
-                        table.write_rows(
-                            frame.number, openface_rows(faces, frame.number, frame.time)
-                        )
+                        size = frame.image.shape[1::-1]
+                        rows = openface_rows(faces, frame.number, frame.time, *size)
+                        table.write_rows(frame.number, rows)
                     if draw_to:
                         add_picture = add_picture or stack.enter_context(writing_video(draw_to))
                         add_picture(draw(frame.image, faces, cube), frame.time)

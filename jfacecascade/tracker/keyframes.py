@@ -6,7 +6,6 @@ The later stages cannot start from their own last answer: its errors would feed 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float
 
 from jfacecascade.descriptors.features import State
@@ -15,15 +14,17 @@ from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.frames import Frame, box_of, roll_of
 from jfacecascade.geometry.rotations import compose
 from jfacecascade.image.crops import Crop
+from jfacecascade.tracker.flattening import Flattening
+
+SAME_ANSWER = 0.04  # in face sides: points that move further between keyframes do so in truth
 
 
-def no_keyframe(model: Estimator) -> Float[Array, "N"]:
-    """Room for a keyframe: that stage's answer in one vector. It is empty if the model has no such stage."""
+def keyframe_size(model: Estimator) -> int:
+    """A keyframe is that stage's answer in one vector. It is empty if the model has no such stage."""
     if not model.starts_coarsely:
-        return jnp.zeros(0)
+        return 0
     start = Frame(jnp.zeros(2), jnp.ones(2))
-    shapes = jax.eval_shape(model.coarse, jnp.zeros((8, 8)), start)
-    return jnp.zeros(sum(leaf.size for leaf in jax.tree.leaves(shapes)))
+    return Flattening(jax.eval_shape(model.coarse, jnp.zeros((8, 8)), start)).size
 
 
 def _moved(state: State, to: Frame) -> State:
@@ -39,6 +40,14 @@ def _moved(state: State, to: Frame) -> State:
     )
 
 
+def _blended(new: State, earlier: State, memory: Float[Array, ""]) -> State:
+    """Averaging takes the jump out of a new keyframe. Where the face has changed, it counts alone."""
+    change = jnp.sum((new.landmarks - earlier.landmarks) ** 2, 1).mean() / new.frame.size**2
+    share = memory * jnp.exp(-change / SAME_ANSWER**2)
+    mean = jax.tree.map(lambda a, b: jnp.where(share > 0, a + share * (b - a), a), new, earlier)
+    return mean.replace(box=new.box, frame=new.frame)
+
+
 def observe_again(
     model: Estimator,
     crop: Crop,
@@ -47,16 +56,18 @@ def observe_again(
     keyframe: Float[Array, "N"],
     expected: Float[Array, "D 2"],
     reuse: Bool[Array, ""],
+    memory: Float[Array, ""],
 ) -> tuple[State, Assessment | None, Float[Array, "N"]]:
     """`observe` from `start`, with an earlier keyframe moved to the `expected` points, or with a new one.
 
-    It also gives the keyframe that was used.
+    A new one keeps the share `memory` of the earlier. It also gives the keyframe that was used.
     """
     if not model.starts_coarsely:
         return *model.observe(crop, box_of(start), camera, start), keyframe
     afresh = jax.jit(lambda: model.coarse(crop, start), inline=True)
-    _, unravel = ravel_pytree(jax.tree.map(jnp.zeros_like, afresh.eval_shape()))
-    first = lax.cond(reuse, lambda: _moved(unravel(keyframe), model.frame_of(expected)), afresh)
+    flattening = Flattening(afresh.eval_shape())
+    earlier = _moved(flattening.unflatten(keyframe), model.frame_of(expected))
+    first = lax.cond(reuse, lambda: earlier, lambda: _blended(afresh(), earlier, memory))
     last, assessment = model.refine(crop, box_of(start), first)
-    new, _ = ravel_pytree(first.replace(frame=model.frame_of(last.landmarks)))
+    new = flattening.flatten(first.replace(frame=model.frame_of(last.landmarks)))
     return last, assessment, jnp.where(reuse, keyframe, new)

@@ -4,13 +4,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jfacecascade.pytree import Struct
+from jfacecascade.tracker.settings import DEFAULTS, TrackerSettings
 
-# A change of this share of the expected error is as likely noise as motion: for the whole face,
-# where the points' noise averages out, and for one point, such as an eyelid.
-HEAD_NOISE, POINT_NOISE = 0.35, 0.65
-SETTLING_SECONDS = 0.25  # how long the points take to follow a change that is far below the noise
-NOISE_SECONDS = 1 / 30  # the time between frames at which the noise figures hold
-VELOCITY_SECONDS = 0.08
+NOISE_SECONDS = 1 / 30  # the time between frames at which the settings' noise figures hold
 
 
 class Motion(Struct):
@@ -30,13 +26,17 @@ def _similarity_part(
     return jnp.sum(share * moves, 0) + growth * outward + turn * around
 
 
-def _gain(surprise: Array, seconds: Array) -> Array:
+def _gain(surprise: Array, seconds: Array, settling_seconds: float) -> Array:
     """How much of a change to follow, given its square over that of the noise."""
-    return -jnp.expm1(-seconds * (1 / SETTLING_SECONDS + surprise / NOISE_SECONDS))
+    return -jnp.expm1(-seconds * (1 / settling_seconds + surprise / NOISE_SECONDS))
 
 
 def follow(
-    motion: Motion, seen: Float[Array, "D 2"], error: Float[Array, "D"], seconds: Float[Array, ""]
+    motion: Motion,
+    seen: Float[Array, "D 2"],
+    error: Float[Array, "D"],
+    seconds: Float[Array, ""],
+    settings: TrackerSettings = DEFAULTS,
 ) -> Motion:
     """Move toward the points `seen` that much later, each with its expected `error` in pixels.
 
@@ -46,9 +46,15 @@ def follow(
     expected, weights = motion.points + motion.velocity * seconds, error**-2
     head = _similarity_part(seen, seen - expected, weights)
     own = seen - expected - head
-    head_gain = _gain(jnp.mean(weights * jnp.sum(head**2, 1)) / HEAD_NOISE**2, seconds)
-    own_gain = _gain(weights * jnp.sum(own**2, 1) / POINT_NOISE**2, seconds)
+    head_gain = _gain(
+        jnp.mean(weights * jnp.sum(head**2, 1)) / settings.head_noise**2,
+        seconds,
+        settings.settling_seconds,
+    )
+    own_gain = _gain(
+        weights * jnp.sum(own**2, 1) / settings.point_noise**2, seconds, settings.settling_seconds
+    )
     return Motion(
         expected + head_gain * head + own_gain[:, None] * own,
-        motion.velocity + head_gain**2 * head / (seconds + VELOCITY_SECONDS),
+        motion.velocity + head_gain**2 * head / (seconds + settings.velocity_seconds),
     )

@@ -1,46 +1,29 @@
-"""Following faces through a video: pure `init` and `update` over an explicit state."""
+"""One step of the tracker, as a pure function: predict, detect, observe, associate, correct."""
+
+from collections.abc import Callable
+from typing import Any
 
 import chex
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Real
+from jaxtyping import Array, ArrayLike, Float, Int, Real
 
-from jfacecascade.descriptors.features import State
 from jfacecascade.detector.network import Detector
-from jfacecascade.detector.search import Detections
 from jfacecascade.estimator import Estimator
-from jfacecascade.faces import Faces, face_from
+from jfacecascade.faces import Faces
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.frames import box_of
-from jfacecascade.geometry.rotations import unit
-from jfacecascade.head.weak_perspective import fit_pose_shape
+from jfacecascade.image.crops import Crop, crop_face
 from jfacecascade.image.pixels import to_grey, to_levels
-from jfacecascade.tracker import scene_cuts
-from jfacecascade.tracker.association import associate, with_new_faces
-from jfacecascade.tracker.observations import (
-    Observation,
-    detect_in_frame,
-    for_chosen,
-    observe_faces,
-    row_of,
-    separations,
-)
-from jfacecascade.tracker.smoothing import Motion, follow
-from jfacecascade.tracker.state import Track, TrackerState
-
-DETECT_SECONDS = 0.5  # between looks for new faces while none is lost
-# A whole-face stage's answer is reused for the first of these times, if frames are within the second.
-KEYFRAME_SECONDS, CLOSE_SECONDS = 0.2, 0.06
-# A wrong one would stick to a moving face, so not beyond both this mean expected error and this
-# speed, in face sides. A still face is steadier with it.
-DOUBT, STILL_SPEED = 0.021, 0.2
-PATIENCE_SECONDS = 2.0  # a lost face keeps its number this long
-# A lost face drifts on as it moved over the first of these times, for the second.
-DRIFT_SECONDS, COAST_SECONDS = 0.4, 1.0
-LOOK_SECONDS, IDENTITY_SECONDS = 0.7, 30.0  # the memory for a face's picture, and for its shape
-CLEAR_QUALITY = 0.75
-PLAIN_ERROR = 0.015  # of a face's side, for checkpoints without an expected error
+from jfacecascade.tracker.association import associate
+from jfacecascade.tracker.correction import correct
+from jfacecascade.tracker.detection import fitted, new_starts, search
+from jfacecascade.tracker.observations import observe
+from jfacecascade.tracker.prediction import Start, predict_tracks
+from jfacecascade.tracker.rows import for_chosen, row_of, update_rows, zero_rows
+from jfacecascade.tracker.scene_cuts import scene_samples
+from jfacecascade.tracker.state import TrackerState
 
 
 def update_tracker(
@@ -59,113 +42,71 @@ def update_tracker(
     """
     image, time = jnp.asarray(image), jnp.asarray(time, state.time.dtype)
     chex.assert_shape(image, (None, None) if image.ndim == 2 else (None, None, 3))
-    grey = to_grey(to_levels(image))
-    size, slots = jnp.array(grey.shape[::-1], float), len(state.followed)
-    seconds, scene = jnp.maximum(time - state.time, 1e-3), scene_cuts.thumbnail(grey)
-
-    tracks = state.tracks.replace(unseen=state.tracks.unseen + seconds)
-    alive = (tracks.number >= 0) & (state.followed | (tracks.unseen < PATIENCE_SECONDS))
-    alive &= ~scene_cuts.is_cut(state.scene, scene)
-    followed, coasted = state.followed & alive, jnp.minimum(tracks.unseen, COAST_SECONDS)[:, None]
-    moved = jnp.where(followed[:, None], tracks.motion.velocity.mean(1), tracks.drift) * coasted
-    expected = tracks.frame.replace(origin=tracks.frame.origin + moved)
-
-    # Without a score only the detector can tell that a face is still there.
-    scored = model.has_score
-    due = (state.since_detection + seconds >= DETECT_SECONDS) & ~followed.all()
-    due |= ~followed.any() | (alive & ~followed).any() | (not scored)
-    nothing = Detections(jnp.zeros((slots, 4)), jnp.zeros(slots), jnp.zeros(slots, bool))
-    found = lax.cond(due, lambda: detect_in_frame(detector, grey, slots), lambda: nothing)
-    points = tracks.motion.points + tracks.motion.velocity * seconds
-    recent = (
-        followed & (tracks.keyframe_age + seconds < KEYFRAME_SECONDS) & (seconds < CLOSE_SECONDS)
-    )
-    observations = observe_faces(
-        model,
-        grey,
-        camera,
-        expected,
-        alive & scored,
-        followed & scored,
-        tracks.keyframe,
-        points,
-        recent,
-        found,
+    image = to_levels(image)
+    grey, size = to_grey(image), jnp.array(image.shape[1::-1], float)
+    slots, expected = predict_tracks(
+        state.slots,
+        state.tracks,
+        scene_samples(grey),
+        time - state.time,
+        size,
+        model.has_score,
+        state.settings,
     )
 
-    own = associate(tracks, alive, expected, observations)
-    # Beside a known face, a half-hidden one is more likely that face than a newcomer.
-    beside = jnp.any(alive[:, None] & (separations(expected, observations.frame)[0] < 0.8), 0)
-    fresh = observations.quality > CLEAR_QUALITY * beside
-    own, born = with_new_faces(own, alive, tracks.unseen, fresh)
-    seen, numbers = own >= 0, state.next_number + jnp.cumsum(born, dtype=jnp.int32) - 1
-    tracks = tracks.replace(number=jnp.where(born, numbers, jnp.where(alive, tracks.number, -1)))
+    @jax.jit
+    def detect() -> Any:
+        picture, canvas = fitted(grey)
+        found = search(detector, picture, canvas.zoom, canvas.max_faces)
+        return new_starts(expected, found, slots.max_faces)
 
-    def advance(slot: Array, _: Array) -> tuple[tuple[Track, Faces], bool]:
-        track, observation = row_of(tracks, slot), row_of(observations, own[slot])
-        track = _advanced(track, observation, born[slot], followed[slot] & ~born[slot], seconds)
-        return (track, _face_of(model, track, observation, camera, size)), False
+    nothing = jax.tree.map(jnp.zeros_like, detect.eval_shape())
+    detected, passed_over = lax.cond(slots.since_detection == 0, detect, lambda: nothing)
 
-    advanced, faces = for_chosen(seen, advance)
-    tracks = jax.tree.map(lambda new, old: jnp.where(seen, new.T, old.T).T, advanced, tracks)
-    state = TrackerState(
-        tracks,
-        seen,
-        numbers[-1] + 1,
-        time,
-        jnp.where(due, 0, state.since_detection + seconds),
-        jnp.where(scene_cuts.is_blank(scene), state.scene, scene),
-    )
-    return state, faces.replace(track=jnp.where(seen, tracks.number, -1))
+    def crop_at(_: Array, start: Start) -> Crop:
+        source = image if model.cropping.colour else grey
+        return crop_face(source, box_of(start.frame), model.cropping)
+
+    state = state.replace(slots=slots, time=time)
+    return take_in(model, camera, state, expected, detected, passed_over, crop_at)
 
 
-def _advanced(
-    track: Track, seen: Observation, born: Array, unbroken: Array, seconds: Array
-) -> Track:
-    """The track after a observation. Its averages start out as plain means, and then forget."""
-    weight = jnp.where(born, 1e-2, seconds * seen.quality**3)
-    age = jnp.where(born, 0, track.age) + weight
+def take_in(
+    model: Estimator,
+    camera: Camera | None,
+    state: TrackerState,
+    expected: Start,
+    detected: Start,
+    passed_over: Int[Array, ""],
+    crop_at: Callable[[Array, Start], Crop],
+) -> tuple[TrackerState, Faces]:
+    """The step from the predicted state on. `crop_at(index, start)` is all that it sees of the frame."""
+    starts = jax.tree.map(lambda *both: jnp.concatenate(both), expected, detected)
+    moment, settings, count = state.slots.moment, state.settings, len(expected.wanted)
 
-    def blended(old: Array, new: Array, memory: float) -> Array:
-        return old + (new - old) * jnp.minimum(weight / jnp.minimum(age, memory), 1)
+    def observe_start(index: Array) -> Any:
+        start, estimate = row_of(starts, index), row_of(state.estimates, index % count)
+        crop = crop_at(index, start)
+        return observe(model, crop, camera, start, estimate, moment.seconds, settings)
 
-    error = jnp.full(len(seen.landmarks), PLAIN_ERROR * seen.frame.size)
-    error = jnp.exp(seen.assessment.log_error) if seen.assessment else error
-    motion = jax.tree.map(
-        lambda smooth, fresh: jnp.where(unbroken, smooth, fresh),
-        follow(track.motion, seen.landmarks, error, seconds),
-        Motion(seen.landmarks, 0 * seen.landmarks),
-    )
-    drift = jnp.where(born, 0, (seen.frame.origin - track.frame.origin) / track.unseen)
-    keyframe_age = jnp.where(seen.reused, track.keyframe_age + seconds, 0)
-    speed = jnp.linalg.norm(motion.velocity, axis=1).mean()
-    reusable = (error.mean() < DOUBT * seen.frame.size) | (speed < STILL_SPEED * seen.frame.size)
-    return Track(
-        track.number,
-        jnp.zeros(()),
-        age,
-        seen.frame,
-        blended(track.drift, drift, DRIFT_SECONDS),
-        motion,
-        unit(blended(track.look, seen.look, LOOK_SECONDS)),
-        blended(track.identity, seen.fit.coefficients[: len(track.identity)], IDENTITY_SECONDS),
-        seen.keyframe,
-        jnp.where(reusable, keyframe_age, KEYFRAME_SECONDS),
+    observations = for_chosen(starts.wanted, observe_start)
+    slots, matches = associate(
+        state.slots, state.tracks.gallery, expected, observations[0], passed_over, settings
     )
 
+    @jax.jit
+    def correct_slot(slot: Array, before: Any) -> Any:
+        match = row_of(matches, slot)
+        (track, estimate), (candidate, seen) = before, row_of(observations, match.candidate)
+        return correct(
+            model.shape_model, camera, track, estimate, match, candidate, seen, moment, settings
+        )
 
-def _face_of(
-    model: Estimator, track: Track, seen: Observation, camera: Camera | None, size: Array
-) -> Faces:
-    """The smoothed points, with pose and expression fitted to the track's own head."""
-    shape_model, points = model.shape_model, track.motion.points
-    # The paper's basis mixes expression into every mode, so none of it can be held.
-    hold = ~shape_model.is_expression & bool(shape_model.expression_names)
-    coefficients = seen.fit.coefficients.at[: len(track.identity)].set(track.identity)
-    shift = jnp.tensordot(
-        coefficients - seen.fit.coefficients, shape_model.modes, 1, precision="highest"
+    before, first = (state.tracks, state.estimates), jnp.int32(0)
+    faces = zero_rows(count, correct_slot.eval_shape(first, row_of(before, first))[2])
+    tracks, estimates, faces = update_rows(
+        slots.followed,
+        lambda slot, row: correct_slot(slot, row[:2]),
+        (*before, faces.replace(track=faces.track - 1)),
     )
-    start = seen.fit.replace(coefficients=coefficients, landmarks_3d=seen.fit.landmarks_3d + shift)
-    fit = fit_pose_shape(shape_model, points, seen.visibility, start, hold=hold)
-    state = State(box_of(seen.frame), seen.frame, points, seen.visibility, fit, jnp.zeros(0))
-    return face_from(shape_model, state, seen.assessment, camera, size, hold)
+    return state.replace(slots=slots, tracks=tracks, estimates=estimates), faces

@@ -3,13 +3,16 @@ import fractions
 
 import av
 import cv2
+import jax
 import numpy as np
 import pytest
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import jfacecascade as jfc
+from jfacecascade.geometry.layouts import LAYOUTS
 from jfacecascade.io import video
+from jfacecascade.io.results.openface import OpenFaceRows
 
 from conftest import lines
 from support.actors import Actor, render
@@ -73,6 +76,26 @@ def test_a_truncated_file_gives_its_first_frames_and_an_error(command, tmp_path,
     assert 10 < len(lines(tmp_path / "out.jsonl")) < 40
 
 
+@pytest.mark.parametrize("name", ["lost-packet.ts", "overwritten.mp4", "overwritten.mkv"])
+def test_damage_in_the_middle_gives_the_frames_after_it_and_one_error(tmp_path, frames, name):
+    path = write_video(tmp_path / name, frames * 4, np.arange(48) / 30)
+    with av.open(str(path)) as container:
+        start = [packet.pos for packet in container.demux()][12]
+    data = path.read_bytes()
+    lost, filling = (188, b"") if name.endswith(".ts") else (40, b"\xff" * 40)
+    start += {".ts": 188, ".mp4": 0, ".mkv": 4}[path.suffix]
+    path.write_bytes(data[:start] + filling + data[start + lost :])
+    *read, problem = video.frames_and_problems(path, True, 30)
+    assert len(read) >= 46
+    assert read[-1].time == pytest.approx(47 / 30, abs=2e-3)
+    assert "is damaged" in str(problem)
+    count = 0
+    with pytest.raises(jfc.InputError, match="is damaged"):
+        for _ in jfc.read_video(path):
+            count += 1
+    assert count == len(read)
+
+
 @pytest.mark.parametrize(
     ("name", "start"), [("late.mkv", 1.0), ("b-frames.avi", 0.0), ("a.ts", 5.0)]
 )
@@ -102,7 +125,7 @@ def test_every_output_of_track(command, tmp_path, frames, portrait):
     empty = cv2.resize(portrait[380:], (320, 240))
     write_video(tmp_path / "a.mp4", [*frames[:11], empty])
     outputs = "--out", "a.jsonl", "--openface", "a.csv", "--draw", "drawn.mp4", "--plot", "a.png"
-    assert command("track", "a.mp4", *outputs, "--camera", 400)[0] == 0
+    assert command("track", "a.mp4", *outputs)[0] == 0
     records, drawn = lines(tmp_path / "a.jsonl"), list(jfc.read_video(tmp_path / "drawn.mp4"))
     assert [(r["frame"], r["track"]) for r in records] == [(n, 0) for n in range(11)]
     np.testing.assert_allclose([r["time"] for r in records], TIMES[:11], atol=1e-3)
@@ -110,27 +133,58 @@ def test_every_output_of_track(command, tmp_path, frames, portrait):
     assert np.abs(drawn[5].image.astype(int) - frames[5]).max() > 100
     assert jfc.read_image(tmp_path / "a.png").std() > 5
 
-    rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
-    assert list(rows[0])[:6] == [
-        "frame",
-        "face_id",
-        "timestamp",
-        "confidence",
-        "success",
-        "pose_Tx",
-    ]
+    text = (tmp_path / "a.csv").read_text().splitlines()
+    assert text[0].startswith("frame, face_id, timestamp, confidence, success, pose_Tx, pose_Ty, ")
+    assert all(line.count(",") == line.count(", ") == 10 + 5 * 68 for line in text)
+    rows = list(csv.DictReader(text, skipinitialspace=True))
     assert [(row["frame"], row["success"]) for row in rows[-2:]] == [("11", "1"), ("12", "0")]
     row = {name: float(value) for name, value in rows[10].items()}
     in_camera = np.array([[row[f"{axis}_{point}"] for axis in "XYZ"] for point in range(68)])
-    # OpenFace's model has x right, y down and z away, and R = Rx Ry Rz.
+    # OpenFace's model has x right, y down and z away, and R = Rx Ry Rz. Its chin is further out.
     turn = Rotation.from_euler("XYZ", [row[f"pose_R{axis}"] for axis in "xyz"])
-    own = np.array(records[10]["landmarks_3d"]) * [1, -1, -1]
+    own = Rotation.from_euler("X", -6.4, True).apply(
+        np.array(records[10]["landmarks_3d"]) * [1, -1, -1]
+    )
     np.testing.assert_allclose(
         turn.apply(own) + [row[f"pose_T{a}"] for a in "xyz"], in_camera, atol=0.1
     )
+    # Its camera for 320 × 240 has a focal length of 250, where ours has 277.
+    pixels = 250 * in_camera[:, :2] / in_camera[:, 2:] + (160, 120)
+    assert np.abs(pixels - records[10]["landmarks"])[17:].mean() < 1.2
     assert row["pose_Tx"] < 0 < row["pose_Tz"]
     assert np.degrees(row["pose_Rz"] - float(rows[0]["pose_Rz"])) == pytest.approx(20, abs=3)
     assert [row["x_30"], row["y_30"]] == pytest.approx(records[10]["landmarks"][30], abs=1e-2)
+
+
+def openface_row(face, layout):
+    faces = jax.tree.map(lambda field: np.asarray(field)[None], face.replace(track=0))
+    (row,) = OpenFaceRows(LAYOUTS[layout])(faces, 0, 0.0, 512, 600)
+    return {name.strip(): float(value) for name, value in row.items()}
+
+
+def test_openface_columns_keep_a_camera_that_was_given(face):
+    given = face.replace(camera=jfc.make_camera(face.camera.focal, face.camera.centre))
+    assert openface_row(given, "ibug68")["pose_Tz"] == pytest.approx(face.camera_translation[2])
+
+
+def test_openface_columns_hold_only_its_own_points(face):
+    inner = [point for point in range(17, 68) if point not in (60, 64)]
+    part = face.replace(landmarks=face.landmarks[inner], landmarks_3d=face.landmarks_3d[inner])
+    row = openface_row(part, "inner49")
+    across = {int(name[2:]): value for name, value in row.items() if name.startswith("x_")}
+    assert across == pytest.approx({point: face.landmarks[point, 0] for point in inner}, abs=1e-3)
+    other = face.replace(landmarks=face.landmarks[:29], landmarks_3d=face.landmarks_3d[:29])
+    assert list(openface_row(other, "cofw29"))[-1] == "pose_Rz"
+
+
+def test_reaching_max_faces_is_told_once(command, tmp_path, portrait, face, rng):
+    pair = [Actor(portrait, face.landmarks, x, 120, 70) for x in (80, 240)]
+    room = cv2.resize(portrait[380:], (320, 240))
+    write_video(tmp_path / "a.mp4", [render(room, pair, rng)] * 12, np.arange(12) / 5)
+    assert (
+        command("track", "a.mp4", "--max-faces", 1)[2].count("more faces than --max-faces 1") == 1
+    )
+    assert "--max-faces" not in command("track", "a.mp4")[2]
 
 
 def test_a_folder_of_frames_is_read_in_numeric_order(command, tmp_path, frames):
