@@ -1,10 +1,8 @@
-"""The paper's Table 2 and Figure 5 on COFW; with --ablation, also Table 6, which trains three models."""
+"""The paper's Table 2 and Figure 5 on COFW; with --ablation, also Table 6, which trains two models."""
 
-import dataclasses
 import sys
 
 import jfacecascade as jfc
-from jfacecascade.training.linear import SIFT_SOLVING
 
 from recipes import cofw_paper
 from support import report, sets
@@ -22,12 +20,17 @@ for name in ("cofw-test", "cofw-detected"):
     )
 report.table(["faces", "NME", "failures", "recall"], rows)
 
-stages = [
-    jfc.evaluate(model.replace(stages=model.stages[:count]), test).figures for count in range(1, 5)
-]
+counts, single = range(1, len(model.stages) + 1), model.replace(mirrored_look=False)
+stages, once = (
+    [jfc.evaluate(own.replace(stages=own.stages[:count]), test).figures for count in counts]
+    for own in (model, single)
+)
 report.table(
-    ["stage", "NME", "recall"],
-    [[n, f["nme"], report.percent(f["occlusion_recall"])] for n, f in enumerate(stages, 1)],
+    ["stages", "NME", "recall", "NME of one look", "its recall"],
+    [
+        [count, *(cell for f in both for cell in (f["nme"], report.percent(f["occlusion_recall"])))]
+        for count, *both in zip(counts, stages, once, strict=True)
+    ],
 )
 axes = report.panels(2)
 for axis, key, label, papers in zip(
@@ -37,19 +40,17 @@ for axis, key, label, papers in zip(
     (6.40, 0.4443),
     strict=True,
 ):
-    axis.plot(range(1, 5), [figures[key] for figures in stages], "o-", label="cofw-paper")
+    for label_of_line, line in (("cofw-paper", stages), ("without the mirrored look", once)):
+        axis.plot(counts, [figures[key] for figures in line], "o-", label=label_of_line)
     axis.axhline(papers, color="grey", linestyle="--", label="the paper's final figure")
-    axis.set(xlabel="stage", ylabel=label, xticks=range(1, 5))
+    axis.set(xlabel="stage", ylabel=label, xticks=counts)
     axis.legend()
 report.save(axes, "cofw-stages")
 
 if "--ablation" in sys.argv:
-    solving, rows = dataclasses.replace(SIFT_SOLVING, starts=8, visibility_starts=3), []
-    for name, use_visibility, use_fit, papers in (
-        ("plain", False, False, 7.70),
-        ("with occlusion", True, False, 6.61),
-        ("with all", True, True, 6.40),
-    ):
-        variant = cofw_paper.build(solving=solving, use_visibility=use_visibility, use_fit=use_fit)
-        rows.append([name, jfc.evaluate(variant, test).figures["nme"], papers])
-    report.table(["cascade", "NME", "paper"], rows)
+    rows = []
+    for name, use_visibility, papers in (("plain", False, 7.70), ("occlusion", True, 6.61)):
+        if not (folder := sets.RUNS / f"cofw-paper-{name}").exists():
+            jfc.save(cofw_paper.build(use_visibility=use_visibility, use_fit=False), folder)
+        rows.append([name, jfc.evaluate(jfc.load(folder), test).figures["nme"], papers])
+    report.table(["cascade", "NME", "paper"], [*rows, ["all", stages[-1]["nme"], 6.40]])

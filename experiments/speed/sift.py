@@ -1,4 +1,4 @@
-"""`cofw-paper` beside the same cascade looping over OpenCV's SIFT. Run it under `taskset -c 0`."""
+"""One look of `cofw-paper` beside the same cascade looping over OpenCV's SIFT. Run it under `taskset -c 0`."""
 
 import cv2
 import jax
@@ -12,7 +12,8 @@ from jfacecascade.descriptors.sift import CELL_PIXELS
 from support import report, sets
 from support.timing import best_seconds
 
-model, labels, opencv = jfc.load("cofw-paper"), sets.labels("cofw-test"), cv2.SIFT_create(sigma=0.6)
+model = jfc.load("cofw-paper").replace(mirrored_look=False)
+labels, opencv = sets.labels("cofw-test"), cv2.SIFT_create(sigma=0.6)
 images = [jfc.read_image(path, grey=True) for path in labels.paths]
 projections = [np.asarray(stage.descriptor.projection) for stage in model.stages]
 

@@ -19,8 +19,8 @@ pytestmark = [needs_data, pytest.mark.slow]
         ("default", ["cofw/test68"], 4.2, 0.68),
         ("cofw", ["cofw/test"], 5.1, 0.79),
         ("cofw", ["cofw/test-detected"], 5.15, 0.78),
-        ("cofw-paper", ["cofw/test"], 6.7, 0.49),
-        ("cofw-paper", ["cofw/test-detected"], 7.7, 0.46),
+        ("cofw-paper", ["cofw/test"], 6.4, 0.54),
+        ("cofw-paper", ["cofw/test-detected"], 7.3, 0.51),
     ],
 )
 def test_landmarks_and_occlusion(checkpoint, files, nme, recall):
