@@ -175,8 +175,9 @@ def test_apply_agrees_with_predict_and_isolates_bad_faces(model, portrait):
     assert np.isfinite(faces.pose).all()
     alone = jfc.predict(model, [portrait], [boxes[::4]])
     np.testing.assert_allclose(faces.landmarks[::4], alone.landmarks, atol=0.1)
+    one_look = jfc.apply(model.replace(mirrored_look=False), images, boxes)
     np.testing.assert_allclose(
-        faces.landmarks[0], run_cascade(model, portrait, BOX).landmarks, atol=SAME
+        one_look.landmarks[0], run_cascade(model, portrait, BOX).landmarks, atol=SAME
     )
 
 
