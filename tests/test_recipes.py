@@ -28,7 +28,7 @@ CALLS = {
     "default": "stages(effort=6e-5)[-1]",
     "cofw": "build(steps=2)",
     "cofw_paper": "build(dataclasses.replace(recipe.SIFT_SOLVING, starts=4, visibility_starts=4))",
-    "multiview": "build(steps=2)",
+    "multiview": "build(steps=2, part_steps=2)",
 }
 
 

@@ -47,6 +47,11 @@ def show(model):
     print(
         f"MERL-RAV NME within 22.5° of frontal: {merl.errors[np.abs(merl_yaw) < 22.5].mean():.2f}"
     )
+    turned = np.abs(aflw.labels.poses[:, 1]) > 45
+    misses = jfc.angle_errors(aflw.faces.pose, aflw.labels.poses)[turned, 1]
+    print(
+        f"AFLW2000 beyond 45° ({turned.sum()}): {report.percent(np.mean(misses < 15))} within 15°"
+    )
     print("AFLW2000:", {name: round(value, 2) for name, value in aflw.figures.items()})
 
 

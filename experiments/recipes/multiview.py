@@ -5,31 +5,41 @@ import time
 
 import jfacecascade as jfc
 from jfacecascade.geometry.layouts import INNER49
+from jfacecascade.io.labels.table import NO_POSITION
 from jfacecascade.training.batches import Sampler, Source
-from jfacecascade.training.multiview import AUGMENTATION, schedule_of, train_multiview
+from jfacecascade.training.multiview import AUGMENTATION, BATCH_SIZE, train_multiview
 from jfacecascade.training.transfer import placed_shape_model
 
 from support import sets
 from support.provenance import PHOTOS, recorded
 
-STEPS = 3000
+STEPS, PART_STEPS = 1500, 3000
 
 
 def sampler():
-    shares = {"300w": 0.5, "merl-rav": 0.36, "300w-lp": 0.14}
+    """Turned faces are rare in photos, so they get half of the samples."""
+    merl = sets.split("merl-rav")[0]
+    turned = (merl.with_points(INNER49).flags == NO_POSITION).mean(1) > 0.15
+    shares = (
+        (sets.split("300w")[0], 0.33),
+        (merl[~turned], 0.15),
+        (merl[turned], 0.34),
+        (sets.split("300w-lp")[0], 0.18),
+    )
     sources = [
-        Source(faces.with_points(INNER49), share, outlines=faces.points)
-        for faces, share in ((sets.split(name)[0], share) for name, share in shares.items())
+        Source(faces.with_points(INNER49), share, outlines=faces.points) for faces, share in shares
     ]
     occluders = sets.occluders(sets.split("cofw")[0])
     return Sampler(sources, dataclasses.replace(AUGMENTATION, occluders=occluders), 20_000)
 
 
-def build(steps=STEPS, resume_from=None):
+def build(steps=STEPS, part_steps=PART_STEPS, resume_from=None):
     default, places = jfc.load("default"), INNER49.place_matrix()
     shape_model = placed_shape_model(default.shape_model, places, places)
-    model = train_multiview(sampler(), shape_model, steps, resume_from=resume_from)
-    samples = 2 * steps * schedule_of(steps).batch_size
+    model = train_multiview(
+        sampler(), shape_model, steps, resume_from=resume_from, part_steps=part_steps
+    )
+    samples = (steps + part_steps) * BATCH_SIZE
     return recorded(model, __file__, (*PHOTOS, "ICT-FaceKit"), samples, default)
 
 

@@ -1,13 +1,13 @@
 """Landmark scores that are linear in a pyramid of local binary patterns (Čech et al., eq. 1).
 
-The descriptor has a single 1 among the 256 entries of each cell, so its product with the weights
-is one look-up per cell. The codes are comparisons: scores have no gradient in the image.
+The descriptor has a single 1 among the entries of each cell, so its product with the weights is
+one look-up per cell. The codes are comparisons: scores have no gradient in the image.
 """
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt8
 
 from jfacecascade._xla import kernel, look_up
 from jfacecascade.geometry.frames import Frame
@@ -15,29 +15,42 @@ from jfacecascade.image.crops import Crop
 from jfacecascade.image.pixels import halve
 from jfacecascade.image.sampling import sample_view
 
-PATCH = 0.3  # the patch's side, in face units
-CODES = 256
 NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
+BITS = np.arange(256)[:, None] >> np.arange(8) & 1
+# Ojala's uniform patterns have one bright arc. Weights with fewer than 256 bins have one for each
+# of those, and a last one for all the rest.
+UNIFORM = np.flatnonzero((np.roll(BITS, 1, 1) != BITS).sum(1) <= 2)
+UNIFORM_BINS = len(UNIFORM) + 1
 
 
 def cell_count(sides: tuple[int, ...]) -> int:
     return sum((side - 2) ** 2 for side in sides)
 
 
-def resolution(sides: tuple[int, ...]) -> float:
-    """Pixels per face unit of the view in which the patch is `sides[0]` pixels wide."""
-    return sides[0] / PATCH
+def patch_side(sides: tuple[int, ...]) -> int:
+    """In pixels. Level n is `sides[n]` blocks of 2**n pixels wide, and all share their centre."""
+    return max(side << level for level, side in enumerate(sides))
 
 
-def code_view(
-    crop: Crop, frame: Frame, view_side: int, sides: tuple[int, ...]
-) -> UInt8[Array, "L V V"]:
-    """The codes of a view of the frame, which is sampled finely and averaged so as not to alias."""
-    halvings = int(np.ceil(np.log2(120 / resolution(sides))))
-    view = sample_view(crop, frame, view_side << halvings, resolution(sides) * 2**halvings)
+def fine_view(crop: Crop, frame: Frame, side: int, resolution: float) -> Float[Array, "V V"]:
+    """A view of the frame, which is sampled finely and averaged so as not to alias."""
+    halvings = int(np.ceil(np.log2(120 / resolution)))
+    view = sample_view(crop, frame, side << halvings, resolution * 2**halvings)
     for _ in range(halvings):
         view = halve(view)
-    return lbp_codes(lax.stop_gradient(view), len(sides))
+    return lax.stop_gradient(view)
+
+
+def binned_codes(
+    view: Float[Array, "V V"], levels: int, bins: int, mirrored: Bool[ArrayLike, ""] = False
+) -> UInt8[Array, "L V V"]:
+    """The codes of a view or of its mirror image, for weights with this many bins."""
+    codes = lbp_codes(kernel(jnp.where)(mirrored, view[:, ::-1], view), levels)
+    if bins == len(BITS):
+        return codes
+    table = np.full(len(BITS), len(UNIFORM), np.uint8)
+    table[UNIFORM] = np.arange(len(UNIFORM))
+    return kernel(look_up)(table, codes.astype(jnp.int32))
 
 
 @kernel
@@ -68,21 +81,28 @@ def lbp_codes(view: Float[Array, "V V"], levels: int) -> UInt8[Array, "L V V"]:
     return jnp.stack(codes)
 
 
+def _cell_corners(sides: tuple[int, ...]) -> Int[np.ndarray, "cells 3"]:
+    """Each cell's level, row and column in the patch."""
+    cells = []
+    for level, side in enumerate(sides):
+        ticks = (patch_side(sides) - (side << level)) // 2 + (np.arange(side - 2) << level)
+        cells += [(level, row, column) for row in ticks for column in ticks]
+    return np.array(cells, np.int32)
+
+
 def lbp_scores(
-    weights: Float[Array, "D cells 256"],
+    weights: Float[Array, "views D cells bins"],
+    view: Int[ArrayLike, ""],
     codes: UInt8[Array, "L V V"],
     positions: Int[Array, "D P 2"],
     sides: tuple[int, ...],
 ) -> Float[Array, "D P"]:
-    """Each landmark's score at its own positions: x, y in whole pixels from the view's middle."""
-    view_side, cells = codes.shape[-1], []
-    for level, side in enumerate(sides):
-        ticks = np.arange(side - 2) * 2**level
-        cells.append(((level * view_side + ticks[:, None]) * view_side + ticks).ravel())
-    offsets, room = jnp.asarray(np.concatenate(cells), jnp.int32), view_side - sides[0]
-    corners = jnp.clip(positions + room // 2, 0, room)
-    starts = _flat_index(corners, view_side)
-    rows = jnp.arange(weights.shape[0] * weights.shape[1]).reshape(weights.shape[:2]) * CODES
+    """Each landmark's score, by one view's weights, at its own x, y in pixels from the middle."""
+    (_, count, cells, bins), side = weights.shape, codes.shape[-1]
+    offsets = jnp.asarray(_cell_corners(sides) @ np.array([side**2, side, 1], np.int32))
+    room = side - patch_side(sides)
+    starts = _flat_index(jnp.clip(positions + room // 2, 0, room), side)
+    rows = (view * count * cells + jnp.arange(count * cells).reshape(count, cells)) * bins
 
     @kernel
     def terms() -> Float[Array, "D cells P"]:
@@ -91,3 +111,34 @@ def lbp_scores(
         )
 
     return terms().sum(1)
+
+
+def lbp_score_maps(
+    weights: Float[Array, "N cells bins"],
+    codes: UInt8[Array, "L V V"],
+    sides: tuple[int, ...],
+    stride: int,
+) -> Float[Array, "G G N"]:
+    """All the scores on a grid of positions. One look-up fetches a cell's weight for all N."""
+    count, _, bins = weights.shape
+    grid = codes.shape[-1] - patch_side(sides)
+    table = kernel(lambda: weights.reshape(count, -1).T)()
+
+    @kernel
+    def rows() -> Int[Array, "cells G G"]:
+        corners = _cell_corners(sides).tolist()
+        seen = jnp.stack(
+            [codes[level, y : y + grid : stride, x : x + grid : stride] for level, y, x in corners]
+        )
+        return seen + bins * jnp.arange(len(seen))[:, None, None]
+
+    return _summed_rows(table, rows())
+
+
+@kernel
+def _summed_rows(table: Float[Array, "R N"], rows: Int[Array, "C G G"]) -> Float[Array, "G G N"]:
+    # Written out, the terms are added as they are fetched; a reduction would first store them all.
+    first, *others = (
+        table.at[own].get(mode="promise_in_bounds", wrap_negative_indices=False) for own in rows
+    )
+    return sum(others, first)

@@ -171,7 +171,7 @@ def train(
         else:
             sampler = Sampler([source], multiview.AUGMENTATION)
             model = multiview.train_multiview(sampler, shape_model, steps or multiview.STEPS, seed)
-            samples = 2 * (steps or multiview.STEPS) * multiview.schedule_of(1).batch_size
+            samples = 2 * (steps or multiview.STEPS) * multiview.BATCH_SIZE
     recipe = f"train, descriptor={'custom' if own_stages else descriptor}, starts={starts}, steps={steps}"
     data = tuple(f"{table.source.name} ({len(table)} faces)" for table in tables)
     record = Provenance(recipe, f"jfacecascade {jfacecascade.__version__}", data, seed, samples)

@@ -34,7 +34,15 @@ def test_multiview_on_300w_common():
     labels = jfc.read_labels(DATA / "300w/common.json")
     result = jfc.evaluate(jfc.load("multiview"), labels, batch_size=1)
     eyes = np.linalg.norm(labels.points[:, 36:42].mean(1) - labels.points[:, 42:48].mean(1), axis=1)
-    assert np.mean(jfc.nme(result.faces.landmarks, result.labels.points, eyes) < 10) > 0.98
+    assert np.mean(jfc.nme(result.faces.landmarks, result.labels.points, eyes) < 10) >= 0.983
+
+
+def test_multiview_on_turned_heads():
+    """Pointing'04's nominal 60° looks like about 45°, so this asks only for a clear turn the right way."""
+    labels = jfc.read_labels(DATA / "pointing04/test.json")
+    labels = labels[np.abs(labels.poses[:, 1]) >= 60][::4]
+    yaws = jfc.evaluate(jfc.load("multiview"), labels, batch_size=1).faces.pose[:, 1]
+    assert np.mean(yaws * np.sign(labels.poses[:, 1]) > 30) > 0.9
 
 
 def test_detection_on_cofw(default):

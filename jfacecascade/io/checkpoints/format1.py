@@ -73,6 +73,8 @@ def read(
                     return {"custom": name, "fields": fields}
                 if kind == "learned":
                     fields["config"] = _configuration(fields)
+                if kind in ("multi-view", "part model"):
+                    _as_one_view(kind, fields, arrays, keys)
                 if kind in ("cascade", "multi-view", "detector"):
                     fields["provenance"] = to_plain(PROVENANCE)
                 return {"kind": kind, "fields": fields}
@@ -96,3 +98,17 @@ def _configuration(fields: dict[str, Any]) -> dict[str, Any]:
     }
     config |= {name: fields[array]["array"]["shape"][-1] for name, array in widths.items()}
     return {"kind": "learned configuration", "fields": config}
+
+
+def _as_one_view(
+    kind: str, fields: dict[str, Any], arrays: dict[Keys, np.ndarray], keys: Keys
+) -> None:
+    """Give the multi-view method's arrays their axis of views."""
+    names = ["scorers"]
+    if kind == "part model":
+        names = ["appearance", "rest", "log_stiffness", "bias"]
+        arrays[*keys, "bias"] = np.zeros((), np.float32)
+        fields["bias"] = {"array": {"dtype": "float32"}}
+    for name in names:
+        arrays[*keys, name] = arrays[*keys, name][None]
+        fields[name]["array"]["shape"] = list(arrays[*keys, name].shape)
