@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 # Each set's label file, its images' folder, and the names of its training images.
 SETS = {
     "300w": ("300w/train.json", "train", ["lfpw_1", "lfpw_2", "lfpw_3"]),
-    "cofw": ("cofw/train.json", "train", ["1", "2", "3"]),
+    "cofw": ("cofw/train.json", "train", ["11", "12", "13"]),
     "merl-rav": ("aflw/merl-rav-train.json", "crops", ["lfpw_1", "lfpw_2", "lfpw_3"]),
     "300w-lp": ("300w-lp/train.json", "images", ["lfpw_1", "lfpw_2", "lfpw_3"]),
 }

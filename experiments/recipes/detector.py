@@ -1,4 +1,4 @@
-"""Recipe for `detector`. Run label_scenes.py first. Run it again after a kill, and it continues."""
+"""Recipe for `detector`. Run `label_scenes` first. Run it again after a kill, and it continues."""
 
 import dataclasses
 import json

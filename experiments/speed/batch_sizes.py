@@ -1,4 +1,4 @@
-"""Faces per second by batch size, on any backend: benchmark.py [CHECKPOINT [SIZE...]]
+"""Faces per second by batch size, on any backend: python -m speed.batch_sizes [CHECKPOINT [SIZE...]]
 
 It needs no data set: the faces are turned and shifted 128 px copies of the demo's portrait.
 """

@@ -1,8 +1,4 @@
-"""dlib and MediaPipe. DLIB_PYTHON and MEDIAPIPE_PYTHON name their environments' interpreters.
-
-Run as a script, this measures their accuracy. Each gets a rule that is fitted on training faces:
-dlib the shift and scale of its box, and MediaPipe its 68 nearest mesh points.
-"""
+"""dlib and MediaPipe. DLIB_PYTHON and MEDIAPIPE_PYTHON name their environments' interpreters."""
 
 import os
 import subprocess
@@ -12,10 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import jfacecascade as jfc
-from jfacecascade.evaluation.evaluate import Evaluation
 from jfacecascade.evaluation.metrics import box_iou
 
-from support import report, sets
+from support import sets
 
 
 def run(task, images, boxes, repeats=1):
@@ -79,38 +74,3 @@ def nearest_mesh_points():
     train = sets.labels("300w-train")[::12]
     distances = np.linalg.norm(mesh_points(train)[:, None] - train.points[:, :, None], axis=-1)
     return np.nanmedian(distances, 0).argmin(1)
-
-
-def errors(points, labels, normaliser):
-    """NME over the faces for which the peer gave an answer."""
-    answered = np.isfinite(points).all((1, 2))
-    faces = jfc.predict(jfc.load("default"), []).replace(landmarks=points[answered])
-    return Evaluation(faces, labels[answered], normaliser).errors, answered.mean()
-
-
-if __name__ == "__main__":
-    train = sets.labels("merl-rav-train")[::40]
-    rules = [(down, scale) for down in (0.05, 0.12) for scale in (0.9, 1.0)]
-    rule = min(rules, key=lambda rule: errors(dlib_points(train, *rule), train, "box")[0].mean())
-    nearest = nearest_mesh_points()
-    rows = []
-    for name, labels, normaliser in (
-        ("300-W full", sets.full_300w(), "eyes"),
-        ("COFW-68", sets.labels("cofw-68"), "eyes"),
-        ("MERL-RAV", sets.labels("merl-rav-test"), "box"),
-    ):
-        for peer, points in (
-            ("dlib", dlib_points(labels, *rule)),
-            ("MediaPipe", mesh_points(labels)[:, nearest]),
-        ):
-            each, answered = errors(points, labels, normaliser)
-            rows.append(
-                [
-                    name,
-                    peer,
-                    float(each.mean()),
-                    report.percent(jfc.failure_rate(each)),
-                    report.percent(answered),
-                ]
-            )
-    report.table(["faces", "peer", "NME", "failures", "answered"], rows)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import jax
 import numpy as np
@@ -178,8 +178,8 @@ def train(
     # Every kind takes its 3D model and its boxes from the guide, and so its terms.
     model = model.replace(provenance=record.inheriting(guide.provenance), detector=guide.detector)
     validation = evaluate(model, faces[held]) if held.any() else None
-    if validation and descriptor == "learned" and isinstance(model, Model):
-        model = calibrate_error(model, [validation])
+    if validation and descriptor == "learned":
+        model = calibrate_error(cast(Model, model), [validation])
     if out is not None and jax.process_index() == 0:
         save(model, out)
     return Training(model, validation, faces.problems)

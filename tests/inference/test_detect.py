@@ -107,13 +107,13 @@ def test_a_turned_face_gets_its_true_roll(default, portrait, on_device):
     head = detector.close_look.head.replace(bias=detector.close_look.head.bias.at[0].add(8))
     trusting = detector.replace(close_look=detector.close_look.replace(head=head))
     model = default.replace(assessment_map=default.assessment_map.at[-1, -1].add(4))
-    small = cv2.resize(portrait[70:380, 107:417], (112, 112), interpolation=cv2.INTER_AREA)
+    small = cv2.resize(portrait[70:380, 107:417], (240, 240), interpolation=cv2.INTER_AREA)
     images = np.stack([np.rot90(small, -turns) for turns in range(4)])
     if on_device:
         faces = jfc.detect_and_apply(trusting, model, images, 3)
     else:
         faces = jfc.predict(model, images, detector=trusting)
-    faces = faces[faces.valid & (faces.box[:, 2] > 45)]
+    faces = faces[faces.valid & (faces.box[:, 2] > 95)]
     assert len(faces) >= 3
     roll = np.degrees(np.arctan2(-faces.rotation[:, 1, 0], faces.rotation[:, 0, 0]))
     assert np.abs((roll - 90 * faces.image_index + 180) % 360 - 180).max() < 15

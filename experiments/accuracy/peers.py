@@ -1,0 +1,47 @@
+"""The accuracy of dlib and MediaPipe.
+
+Each gets a rule that is fitted on training faces: dlib the shift and scale of its box, and MediaPipe
+its 68 nearest mesh points.
+"""
+
+import numpy as np
+
+import jfacecascade as jfc
+from jfacecascade.evaluation.evaluate import Evaluation
+
+from support import report, sets
+from support.peers import dlib_points, mesh_points, nearest_mesh_points
+
+
+def errors(points, labels, normaliser):
+    """NME over the faces for which the peer gave an answer."""
+    answered = np.isfinite(points).all((1, 2))
+    faces = jfc.predict(jfc.load("default"), []).replace(landmarks=points[answered])
+    return Evaluation(faces, labels[answered], normaliser).errors, answered.mean()
+
+
+train = sets.labels("merl-rav-train")[::40]
+rules = [(down, scale) for down in (0.05, 0.12) for scale in (0.9, 1.0)]
+rule = min(rules, key=lambda rule: errors(dlib_points(train, *rule), train, "box")[0].mean())
+nearest = nearest_mesh_points()
+rows = []
+for name, labels, normaliser in (
+    ("300-W full", sets.full_300w(), "eyes"),
+    ("COFW-68", sets.labels("cofw-68"), "eyes"),
+    ("MERL-RAV", sets.labels("merl-rav-test"), "box"),
+):
+    for peer, points in (
+        ("dlib", dlib_points(labels, *rule)),
+        ("MediaPipe", mesh_points(labels)[:, nearest]),
+    ):
+        each, answered = errors(points, labels, normaliser)
+        rows.append(
+            [
+                name,
+                peer,
+                float(each.mean()),
+                report.percent(jfc.failure_rate(each)),
+                report.percent(answered),
+            ]
+        )
+report.table(["faces", "peer", "NME", "failures", "answered"], rows)
