@@ -54,7 +54,7 @@ class Faces(Struct, kind="faces"):
     expression_names: tuple[str, ...] = static(default=())
 
     @property
-    def camera_landmarks(self) -> Float[Array, "F D 3"]:
+    def camera_landmarks(self) -> Float[Array, "*F D 3"]:
         """The 3D landmarks in the camera's frame."""
         turned = self.camera_rotation[..., None, :, :] * self.landmarks_3d[..., None, :]
         return turned.sum(-1) + self.camera_translation[..., None, :]

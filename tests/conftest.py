@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import shape_checks  # noqa: F401  # isort: skip
 import jfacecascade as jfc
 from jfacecascade.cli import main as cli
 from jfacecascade.inference import demo

@@ -9,7 +9,9 @@ import inspect
 import types
 import typing
 
-from jaxtyping import AbstractArray, Shaped
+import jax
+import numpy as np
+from jaxtyping import AbstractArray, Shaped, install_import_hook
 
 
 @functools.cache
@@ -27,7 +29,7 @@ def _check(name, value, annotation):
         for item, own in zip(value, parts, strict=True):
             _check(name, item, own)
     elif (
-        hasattr(value, "shape")
+        isinstance(value, np.ndarray | jax.Array)
         and _shapes(annotation)
         and not isinstance(value, _shapes(annotation))
     ):
@@ -48,3 +50,6 @@ def shapes_only(function):
         return result
 
     return checked
+
+
+install_import_hook("jfacecascade", "shape_checks.shapes_only")

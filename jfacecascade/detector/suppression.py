@@ -15,7 +15,7 @@ CANDIDATE = 0.5  # the confidence from which a detection is put to the cascade
 SCORE_WEIGHT, EVIDENCE = 0.7, 1.8
 
 
-def belief(confidence: Float[Any, "*K"], score: Float[Any, "*K"] | None) -> Float[Any, "*K"]:
+def belief(confidence: Float[Any, "*#K"], score: Float[Any, "*#K"] | None) -> Float[Any, "*#K"]:
     """A detection's confidence joined with the cascade's score, if there is one; 0 if it is too low."""
     if score is None:
         return confidence * (confidence > THRESHOLD)
@@ -44,15 +44,15 @@ MERE_PART, CERTAIN = 0.3, 0.998
 
 
 def rules_out(
-    face: Float[Array, "*K 4"], confidence: Float[Array, "*K"], other: Float[Array, "*K 4"]
-) -> Bool[Array, "*K"]:
+    face: Float[Array, "*#K 4"], confidence: Float[Array, "*#K"], other: Float[Array, "*#K 4"]
+) -> Bool[Array, "*#K"]:
     """Whether a face leaves no room for the other box."""
     area, other_area = face[..., 2] * face[..., 3], other[..., 2] * other[..., 3]
     too_small = (other_area < MERE_PART * area) & (confidence < CERTAIN)
     return _same_place(face, other) & (area > MERE_PART * other_area) & ~too_small
 
 
-def _same_place(first: Float[Any, "*K 4"], second: Float[Any, "*K 4"]) -> Bool[Any, "*K"]:
+def _same_place(first: Float[Any, "*#K 4"], second: Float[Any, "*#K 4"]) -> Bool[Any, "*#K"]:
     smaller = (first[..., 2] * first[..., 3]).clip(max=second[..., 2] * second[..., 3])
     return overlap(first, second) > SAME_FACE * smaller
 

@@ -86,7 +86,7 @@ def crop_face(
     image = to_levels(image)
     (height, width), (x, y) = image.shape[:2], box[:2] + box[2:] / 2
 
-    def cut(halvings: int) -> tuple[Real[Array, "h w *rgb"], Float[Array, "2"]]:
+    def cut(halvings: int) -> tuple[Real[Array, "h w *channels"], Float[Array, "2"]]:
         step, part, corner = 2**halvings, image, list[Any]()
         for axis, (middle, side) in enumerate(((y, height), (x, width))):
             start, length = cropping.span(
@@ -116,7 +116,7 @@ def crop_face(
 
 def crop_face_on_host(
     image: UInt8[np.ndarray, "H W *rgb"], box: Sequence[float], cropping: Cropping
-) -> tuple[UInt8[np.ndarray, "h w *rgb"], tuple[float, float], int]:
+) -> tuple[UInt8[np.ndarray, "h w *channels"], tuple[float, float], int]:
     """`crop_face` with OpenCV, touching only the window. Gives it without the rim, the origin and the step."""
     x, y, width, height = box
     halvings = cropping.halvings(width * height, image.shape)

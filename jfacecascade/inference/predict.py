@@ -37,7 +37,7 @@ CPU_BATCH, ACCELERATOR_BATCH = 16, 1024
 class FaceInImage(NamedTuple):
     """A face that is cut out and waits for the cascade."""
 
-    pixels: UInt8[np.ndarray, "h w"]  # the crop without its rim
+    pixels: UInt8[np.ndarray, "h w *rgb"]  # the crop without its rim
     place: tuple[float, ...]  # the box, then the crop's origin, step and image size
     camera: Camera
     direction: Sequence[float] = UPRIGHT  # of its x axis
@@ -63,7 +63,7 @@ def cut_out(
 
 def stacked(
     faces: Sequence[FaceInImage], cropping: Cropping
-) -> tuple[UInt8[np.ndarray, "B S S"], Float[np.ndarray, "B 11"]]:
+) -> tuple[UInt8[np.ndarray, "B S S *rgb"], Float[np.ndarray, "B 11"]]:
     """The crops and their places as arrays."""
     pixels = aligned_pixels(len(faces), *cropping.shape)
     pixels.fill(0)
@@ -72,13 +72,13 @@ def stacked(
     return pixels, np.array([(*face.place, *face.direction) for face in faces], np.float32)
 
 
-def as_crop(pixels: UInt8[Array, "S S"], place: Float[Array, "11"]) -> Crop:
+def as_crop(pixels: UInt8[Array, "S S *rgb"], place: Float[Array, "11"]) -> Crop:
     return Crop(pixels, place[4:6], place[6], place[7:9])
 
 
 def _analyse_crops(
     model: Estimator,
-    pixels: UInt8[Array, "B S S"],
+    pixels: UInt8[Array, "B S S *rgb"],
     places: Float[Array, "B 11"],
     cameras: Camera | None,
 ) -> Packed:

@@ -10,7 +10,7 @@ from jaxtyping import Float, UInt8
 
 from jfacecascade.geometry.frames import rotation_2d
 
-Sprite = UInt8[np.ndarray, "H W _"]  # grey or RGB, then alpha
+Sprite = UInt8[np.ndarray, "_ _ _"]  # grey or RGB, then alpha
 SIDE = 96  # of a made-up shape
 
 

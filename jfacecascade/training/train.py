@@ -20,6 +20,7 @@ from jfacecascade.io.checkpoints.store import SHIPPED, check_replaceable, load, 
 from jfacecascade.io.labels.reader import read_labels
 from jfacecascade.io.labels.table import Labels, concatenate, image_numbers
 from jfacecascade.provenance import Provenance
+from jfacecascade.runtime.interrupts import ending_on_signals
 from jfacecascade.training import multiview
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Sampler, Source
@@ -102,6 +103,7 @@ def _layout_of(faces: Labels, guide_points: np.ndarray) -> Layout:
     return infer_layout(guide_points, faces.points)
 
 
+@ending_on_signals()
 def train(
     labels: str | Path | Labels | Sequence[str | Path | Labels],
     out: str | Path | None = None,

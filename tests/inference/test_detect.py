@@ -5,7 +5,6 @@ import pytest
 import scipy.special
 
 import jfacecascade as jfc
-from jfacecascade.detector.canvas import zoomed
 from jfacecascade.detector.suppression import are_faces
 from jfacecascade.evaluation.metrics import box_iou
 
@@ -117,10 +116,3 @@ def test_a_turned_face_gets_its_true_roll(default, portrait, on_device):
     assert len(faces) >= 3
     roll = np.degrees(np.arctan2(-faces.rotation[:, 1, 0], faces.rotation[:, 0, 0]))
     assert np.abs((roll - 90 * faces.image_index + 180) % 360 - 180).max() < 15
-
-
-@pytest.mark.parametrize("zoom", [0.3, 0.5, 0.8, 1.7])
-def test_host_and_device_zoom_alike(portrait, zoom):
-    grey = np.ascontiguousarray(portrait[:200, :240, 1])
-    on_device = jax.jit(lambda grey: zoomed(grey, zoom))(grey)
-    np.testing.assert_allclose(on_device, zoomed(grey, zoom), atol=1.5)

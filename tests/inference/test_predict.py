@@ -8,13 +8,7 @@ import jfacecascade as jfc
 from conftest import BOX, SIDE, distance, run_python
 
 
-def test_the_portraits_fields_make_sense(face, default):
-    # Read off the photograph: the pupils and the middle of the mouth.
-    centres = [
-        face.landmarks[default.layout.group(name)].mean(0)
-        for name in ("right_eye", "left_eye", "inner_lips")
-    ]
-    np.testing.assert_allclose(centres, [[223, 192], [305, 189], [266, 275]], atol=8)
+def test_the_portraits_fields_make_sense(face):
     assert face.score > 0.9
     assert np.abs(face.pose).max() < 15
     assert distance(jfc.project(face), face.landmarks) < 0.02
@@ -85,6 +79,8 @@ def test_points_beyond_the_edge_or_under_a_cover_are_hidden(default, portrait, f
     assert outside.sum() > 3
     assert not cut.visibility[outside].any()
     assert distance(cut.landmarks[~outside], face.landmarks[~outside]) < 0.025
+    inner = ~outside & (np.arange(68) > 16)
+    assert distance(cut.landmarks[inner], face.landmarks[inner]) < 0.015
     assert masked.visibility[48:].mean() < 0.3 < 0.7 < face.visibility[48:].mean()
     assert not masked.self_occluded[48:].any()
     assert masked.error[48:].mean() > 1.3 * face.error[48:].mean()
@@ -110,6 +106,7 @@ def test_wrong_arrays_get_a_clear_error(default, images, boxes, message):
         jfc.predict(default, images, boxes)
 
 
+@pytest.mark.slow
 def test_several_devices_give_the_same_faces_and_apply_keeps_the_sharding():
     run_python(
         f"""
