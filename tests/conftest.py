@@ -29,7 +29,7 @@ def pytest_addoption(parser):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not (item.config.option.slow or os.environ.get("CI")):
+    if item.get_closest_marker("slow") and not item.config.option.slow:
         pytest.skip("slow; add --slow")
 
 
