@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+import scipy.special
 
 import jfacecascade as jfc
 from jfacecascade.cascade.stages import UPDATE_UNIT, run_stage
@@ -220,3 +221,33 @@ def test_the_last_stage_alone_gives_the_assessment_whatever_is_traced(default, p
     before, last = jax.eval_shape(last_two, default, default.stages[-1])
     assert before is None
     assert last.log_error.shape == (68,)
+
+
+def test_a_start_in_a_rolled_frame_has_that_roll(default):
+    frame = jfc.Frame(np.array([90.0, 80]), 100 * np.array([np.cos(0.5), np.sin(0.5)]))
+    state = jax.jit(jfc.init_state)(default, BOX, frame)
+    np.testing.assert_allclose(state.fit.pose, [0, 0, np.degrees(0.5)], atol=1e-3)
+
+
+def test_visibility_in_log_odds_builds_on_the_last_stages(default, rng):
+    stage = default.stages[1]
+    stage = stage.replace(visibility_map=(0 * stage.visibility_map).at[-1].set(0.3))
+    state = jfc.init_state(default, BOX).replace(visibility=rng.uniform(0, 1, 68))
+    features = jfc.Features(np.zeros((68, 8)), np.zeros(128), state.frame)
+    expected = scipy.special.expit(scipy.special.logit(0.05 + 0.9 * state.visibility) + 0.3)
+    np.testing.assert_allclose(
+        jfc.update_visibility(stage, features, state).visibility, expected, atol=1e-5
+    )
+
+
+def test_tokens_carry_the_share_of_the_last_stages_that_stored_models_learned(default, portrait):
+    stage = default.stages[1].replace(descriptor=default.stages[1].descriptor.replace(blocks=()))
+
+    @jax.jit
+    def tokens(memory):
+        state = jfc.init_state(default, BOX).replace(context=jnp.zeros(160), memory=memory)
+        return jfc.describe(stage, portrait[::3, ::3], state).memory
+
+    np.testing.assert_allclose(
+        tokens(np.ones((68, 48))) - tokens(np.zeros((68, 48))), 0.7, atol=1e-3
+    )

@@ -147,3 +147,10 @@ def test_an_expression_on_its_bound_has_a_gradient_that_frees_it(default):
         weights.append(value)
     assert weights[0] == 0
     assert 0.1 < weights[-1] <= 1
+
+
+def test_expressions_stay_within_their_bounds_however_far_the_points_go(default):
+    head = default.shape_model
+    points = (head.mean + 1.6 * head.modes[12] - 0.5 * head.modes[16])[:, :2] * np.array([1, -1])
+    expression = jax.jit(jfc.fit_pose_shape)(head, points).coefficients[12:]
+    assert (expression.min(), expression.max()) == (0, 1)

@@ -67,6 +67,7 @@ def test_turned_small_and_large_faces(default, portrait, face, roll, zoom):
     expected = ((face.landmarks + 0.5) * zoom - 0.5) @ matrix[:, :2].T + matrix[:, 2]
     assert distance(found.landmarks, expected) / zoom < 0.025
     assert abs(found.pose[2] - face.pose[2] - roll) < 4
+    assert 0.5 < found.error.mean() / zoom / face.error.mean() < 2
 
 
 def test_points_beyond_the_edge_or_under_a_cover_are_hidden(default, portrait, face):

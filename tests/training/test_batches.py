@@ -41,3 +41,13 @@ def test_colour_samples_keep_their_colour_and_workers_make_the_same(tmp_path, po
         red, green, _ = batch.mean((0, 1, 2))
         assert red > 1.5 * green
     assert step == 8
+
+
+def test_a_mirrored_point_takes_its_flag_along(tmp_path, portrait, face, rng):
+    labels = jfc.read_labels(warped_portraits(tmp_path, portrait, face.landmarks, 1))
+    labels.flags[:, 36], labels.points[:, 36] = 0, np.nan
+    batch = Sampler([Source(labels)], Augmentation(occluded_share=0, cut_share=0)).random_batch(
+        rng, 20
+    )
+    assert 3 < batch.has_position[:, 36].sum() < 17
+    np.testing.assert_array_equal(batch.visible, batch.has_position)
