@@ -21,6 +21,9 @@ BOX = np.array([170, 105, 185, 235], np.float32)  # the face in the portrait
 DISTORTION = [-0.25, 0.08, 0.002, -0.003, 0.01, 0.02, -0.01, 0.005, 0.001, -0.002, 0.002, 0.001]
 CAMERA = jfc.make_camera((1000, 980), (630, 350), DISTORTION)
 SIDE = np.sqrt(BOX[2] * BOX[3])
+QUICK_COMPILING = "--xla_backend_optimization_level=0"
+if jax.__version_info__ < (0, 11):  # XLA aborts on a flag that it does not know
+    QUICK_COMPILING += " --xla_cpu_use_fusion_emitters=false"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the data sets are absent")
 
 
@@ -34,7 +37,8 @@ def pytest_runtest_setup(item):
 
 
 def pytest_configure(config):
-    """Compiling is most of the tests' time, so workers and subprocesses share a cache."""
+    """Compiling is most of the tests' time, so it is unoptimised, and all processes share a cache."""
+    os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # they share a GPU too
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         cache = tempfile.TemporaryDirectory()
@@ -69,8 +73,7 @@ def rng():
 
 
 def start_python(*arguments, devices=1):
-    # These processes spend their time compiling, which takes a third as long unoptimised.
-    flags = f"--xla_force_host_platform_device_count={devices} --xla_backend_optimization_level=0"
+    flags = f"--xla_force_host_platform_device_count={devices} {QUICK_COMPILING}"
     environment = {**os.environ, "XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, **pipes)

@@ -68,7 +68,7 @@ def on_canvas(grey: Real[Any, "H W"], shape: tuple[int, int]) -> Real[Any, "h w"
     return (np if isinstance(grey, np.ndarray) else jnp).pad(part, rims)
 
 
-def unzoomed(boxes: Float[Any, "K 4"], zoom: Any) -> Float[Any, "K 4"]:
+def unzoomed(boxes: Float[Any, "*K 4"], zoom: Any) -> Float[Any, "*K 4"]:
     """Boxes in a `zoomed` image as boxes in the image itself."""
     return (boxes + HALF_PIXEL) / zoom - HALF_PIXEL
 

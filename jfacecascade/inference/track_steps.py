@@ -22,7 +22,7 @@ from jfacecascade.tracker.settings import TrackerSettings
 from jfacecascade.tracker.state import Slots, TrackerState, free_slots, no_estimate, no_track
 from jfacecascade.tracker.update import take_in
 
-Table = Float[Array, "K _"]
+Table = Float[Array, "_ _"]
 # The seconds since the last frame, this one's width and height, and the detections passed over.
 Clock = Float[Array, "4"]
 
@@ -74,10 +74,10 @@ def _step(
     samples: UInt8[Array, "96 96"],
     clock: Clock,
     detected: Float[Array, "P _"],
-    crops: UInt8[Array, "K+P S S *rgb"],
-    places: Float[Array, "K+P 9"],
+    crops: UInt8[Array, "C S S *rgb"],
+    places: Float[Array, "C 9"],
     settings: TrackerSettings,
-) -> tuple[tuple[Array, Table, Table], Packed, Float[Array, "2+5*K"]]:
+) -> tuple[tuple[Array, Table, Table], Packed, Float[Array, "_"]]:
     """The new state, the faces, and an outlook.
 
     That says whether this frame needed the detector and how long it may now rest; then each

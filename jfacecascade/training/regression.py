@@ -67,7 +67,7 @@ def _ridge(
 
 def solve(
     moments: Moments, ridge: float | Float[np.ndarray, "F"], least_spread: float = 0.0
-) -> Float[Array, "F D*T"]:
+) -> Float[Array, "F _"]:
     """The map from inputs to targets, each point regressed on the samples that label it.
 
     Minimises the weighted mean squared error plus ridge × (coefficient × its input's standard

@@ -1,5 +1,6 @@
 import jax
 import jax.numpy as jnp
+import jaxtyping
 import numpy as np
 import optax
 import pytest
@@ -201,7 +202,8 @@ def test_apply_lowers_for_accelerators_without_the_host(model, platform):
         assert word not in text
 
 
-def test_wrong_shapes_are_refused(default, portrait):
+def test_wrong_shapes_are_refused(default, portrait, monkeypatch):
+    monkeypatch.setattr(jaxtyping.config, "jaxtyping_disable", True)  # as it is for users
     with pytest.raises(AssertionError, match="shape"):
         jfc.init_state(default, np.ones(3))
     with pytest.raises(AssertionError, match="shape"):
