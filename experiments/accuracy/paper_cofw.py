@@ -1,10 +1,7 @@
-"""The paper's Table 2 and Figure 5 on COFW; with --ablation, also Table 6, which trains two models."""
-
-import sys
+"""The paper's Table 2 and Figure 5 on COFW."""
 
 import jfacecascade as jfc
 
-from recipes import cofw_paper
 from support import report, sets
 
 model, test = jfc.load("cofw-paper"), sets.labels("cofw-test")
@@ -46,11 +43,3 @@ for axis, key, label, papers in zip(
     axis.set(xlabel="stage", ylabel=label, xticks=counts)
     axis.legend()
 report.save(axes, "cofw-stages")
-
-if "--ablation" in sys.argv:
-    rows = []
-    for name, use_visibility, papers in (("plain", False, 7.70), ("occlusion", True, 6.61)):
-        if not (folder := sets.RUNS / f"cofw-paper-{name}").exists():
-            jfc.save(cofw_paper.build(use_visibility=use_visibility, use_fit=False), folder)
-        rows.append([name, jfc.evaluate(jfc.load(folder), test).figures["nme"], papers])
-    report.table(["cascade", "NME", "paper"], [*rows, ["all", stages[-1]["nme"], 6.40]])

@@ -72,7 +72,7 @@ def stacked(
     return pixels, np.array([(*face.place, *face.direction) for face in faces], np.float32)
 
 
-def as_crop(pixels: UInt8[Array, "S S *rgb"], place: Float[Array, "11"]) -> Crop:
+def as_crop(pixels: UInt8[Array, "S S *rgb"], place: Float[Array, "_"]) -> Crop:
     return Crop(pixels, place[4:6], place[6], place[7:9])
 
 

@@ -63,7 +63,7 @@ def augment_face(
     photo: UInt8[np.ndarray, "H W *rgb"],
     points: Float[np.ndarray, "D 2"],
     flags: Int[np.ndarray, "D"],
-    mirror: Int[np.ndarray, "D"],
+    mirror: Int[np.ndarray, "_"],  # empty if the layout has none
     outline: Float[np.ndarray, "P 2"],
 ) -> Sample:
     """One random sample of a face. Its box is drawn around `outline`, points from brow to chin."""

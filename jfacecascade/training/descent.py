@@ -1,11 +1,12 @@
 """The optax loop behind every learned model: seeded, spread over devices, and resumable."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -81,6 +82,13 @@ def _digest(tree: Any, values: bool = True) -> UInt8[np.ndarray, "32"]:
     )
 
 
+def _batch_of(make_batch: Callable, seed: int, parts: Iterable[int], chunks: int, step: int) -> Any:
+    made = [make_batch(np.random.default_rng([seed, step, part]), PART) for part in parts]
+    return jax.tree.map(
+        lambda *fields: np.concatenate(fields).reshape(chunks, -1, *fields[0].shape[1:]), *made
+    )
+
+
 def descend(
     loss: Callable[[Weights, Any], Float[Array, ""]],
     weights: Weights,
@@ -149,17 +157,9 @@ def descend(
         jax.tree.unflatten(structure, [np.array(leaf) for leaf in leaves]), everywhere
     )
     step_once = jax.jit(update, donate_argnums=0, out_shardings=everywhere)
-    steps, own_parts = range(first, schedule.stop or schedule.steps), own_share(range(part_count))
-
-    def batch_of(step: int) -> Any:
-        parts = [
-            make_batch(np.random.default_rng([schedule.seed, step, part]), PART)
-            for part in own_parts
-        ]
-        return jax.tree.map(
-            lambda *fields: np.concatenate(fields).reshape(chunks, -1, *fields[0].shape[1:]), *parts
-        )
-
+    steps = range(first, schedule.stop or schedule.steps)
+    own_parts = own_share(range(part_count))
+    batch_of = functools.partial(_batch_of, make_batch, schedule.seed, own_parts, chunks)
     progress = tqdm(steps, "training", schedule.steps, initial=first, unit="step", disable=None)
     by_sample = jax.NamedSharding(mesh, jax.P(None, "faces"))
     for step, batch in zip(progress, batches_ahead(batch_of, steps, schedule.workers), strict=True):

@@ -64,7 +64,7 @@ def train_transfer(
         guide, layout, place_points(layout, source.extents, source.labels.points)
     )
     settings = dataclasses.replace(TRANSFER_AUGMENTATION, occluders=occluders)
-    return solve_stages(model, Sampler([source], settings), solving)
+    return solve_stages(model, Sampler([source], settings, colour=guide.cropping.colour), solving)
 
 
 def fine_tuned(
@@ -78,7 +78,9 @@ def fine_tuned(
     layout = source.labels.layout
     assert layout is not None
     sampler = Sampler(
-        [dataclasses.replace(source, background_share=0.05)], Augmentation(occluders=occluders)
+        [dataclasses.replace(source, background_share=0.05)],
+        Augmentation(occluders=occluders),
+        colour=guide.cropping.colour,
     )
     schedule = Schedule(steps, FINE_TUNING_BATCH, 2e-4, 0.0, min(20, steps), 1.0, seed=seed)
     places = place_points(layout, source.extents, source.labels.points)

@@ -38,7 +38,7 @@ def read(folder: Path, description: dict[str, Any]) -> tuple[Any, dict[Keys, np.
     if description.pop("checksum") != _checksum(description):
         raise ValueError("its description does not match its checksum")
     # Before orbax reads them, since it meets a damaged file with pages of tracebacks.
-    if not description.get("files", {}).items() <= _file_checksums(folder).items():
+    if not description["files"].items() <= _file_checksums(folder).items():
         raise ValueError("a file is missing, or does not match its checksum")
     entries: dict[Keys, Any] = {}
 
