@@ -48,6 +48,7 @@ from .image.crops import Cropping as Cropping
 from .image.crops import crop_face as crop_face
 from .image.sampling import sample_patches as sample_patches
 from .image.sampling import sample_view as sample_view
+from .inference.align import align as align
 from .inference.detect import detect as detect
 from .inference.draw import draw as draw
 from .inference.predict import predict as predict
@@ -58,6 +59,7 @@ from .io.exports import export as export
 from .io.images import read_image as read_image
 from .io.images import read_photo as read_photo
 from .io.labels.reader import read_labels as read_labels
+from .io.results.records import columns as columns
 from .io.video import read_video as read_video
 from .multiview.fit import MultiView as MultiView
 from .multiview.fit import run_multiview as run_multiview

@@ -20,10 +20,11 @@ from jfacecascade.estimator import Assessment, Estimator, Image
 from jfacecascade.geometry.boxes import can_hold_face
 from jfacecascade.geometry.cameras import Camera, assumed_camera
 from jfacecascade.geometry.frames import frame_from_box
+from jfacecascade.geometry.layouts import IBUG68, Layout
 from jfacecascade.head.perspective import fit_perspective
 from jfacecascade.head.shape_model import GRAZING, ShapeModel, facing
 from jfacecascade.image.crops import crop_face
-from jfacecascade.image.pixels import to_grey, to_levels
+from jfacecascade.image.pixels import as_batch, to_grey, to_levels
 from jfacecascade.pytree import Struct, static
 
 VISIBLE_FROM = 0.5  # where a yes or no is needed
@@ -52,6 +53,7 @@ class Faces(Struct, kind="faces"):
     camera: Camera
     track: Int[Array, "F"] | None = None  # the face's number in a video
     expression_names: tuple[str, ...] = static(default=())
+    layout: Layout = static(default=IBUG68)
 
     @property
     def camera_landmarks(self) -> Float[Array, "*F D 3"]:
@@ -132,33 +134,31 @@ def analyse_face(
     face = face_from(model.shape_model, state, assessment, camera, crop.image_size)
     valid &= face.valid & can_hold_face(box, crop.image_size)
     score = None if face.score is None else jnp.where(valid, face.score, 0)
-    return face.replace(valid=valid, box=box, score=score)
+    return face.replace(valid=valid, box=box, score=score, layout=model.layout)
 
 
 @jax.jit
 def apply(
     model: Estimator,
     images: Real[ArrayLike, "N H W *rgb"],
-    boxes: Float[ArrayLike, "N 4"],
+    boxes: Float[ArrayLike, "*faces 4"],
     camera: Camera | None = None,
 ) -> Faces:
     """The face in one box of each image, computed on the device with no wait for the host.
 
-    Images are uint8, or floats of any usual range, all from one `camera`. The result keeps their sharding. A
-    box that is NaN, empty, normalised or outside the image gives `valid` false, and does not
-    affect the other faces.
+    Images are uint8, or floats of any usual range, all from one `camera`. The result keeps their
+    sharding. One box of shape (4,) serves all. A box that is NaN, empty, normalised or outside the
+    image gives `valid` false, and does not affect the other faces.
     """
-    images, boxes = jnp.asarray(images), jnp.asarray(boxes, float)
-    chex.assert_shape(boxes, (None, 4))
-    chex.assert_shape(
-        images, (len(boxes), None, None) if images.ndim == 3 else (len(boxes), None, None, 3)
-    )
+    images, boxes = as_batch(jnp.asarray(images)), jnp.asarray(boxes, float)
+    chex.assert_shape(boxes, (4,) if boxes.ndim == 1 else (len(images), 4))
+    for_all, for_each = ((boxes,), ()) if boxes.ndim == 1 else ((), (boxes,))
 
-    def one_image(shared: Any, index: Array, image: Array, box: Array) -> Faces:
-        model, camera = shared
+    def one_image(shared: Any, index: Array, image: Array, *own: Array) -> Faces:
+        model, camera, box = *shared, *own
         return analyse_face(model, image, box, camera).replace(image_index=index)
 
-    return map_rows(one_image, (model, camera), images, boxes)
+    return map_rows(one_image, (model, camera, *for_all), images, *for_each)
 
 
 def _with_true_rolls(
@@ -207,6 +207,6 @@ def detect_and_apply(
         return faces.replace(image_index=faces.image_index + index, valid=kept)
 
     faces = map_rows(
-        one_frame, (detector, model, camera, jnp.asarray(min_score)), jnp.asarray(frames)
+        one_frame, (detector, model, camera, jnp.asarray(min_score)), as_batch(jnp.asarray(frames))
     )
     return jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), faces)

@@ -21,9 +21,20 @@ def example(monkeypatch):
     return run
 
 
-def test_image_gradients(example):
-    losses = example("image_gradients")["losses"]
-    assert losses[-1] < 0.5 * losses[0]
+def test_image_gradients_really_lift_the_mouths_corners(example, tmp_path):
+    names = example("image_gradients", tmp_path / "smile.png")
+    assert names["losses"][-1] < 0.3 * names["losses"][0]
+    x, y = np.int32(names["handles"])[[0, 6]].T
+    (right, up), (left, up_too) = names["reach"][y, x] @ names["shifts"]
+    assert max(right, -left, up, up_too) < -0.5
+
+
+@pytest.mark.slow
+def test_flax_nnx(example, default):
+    names = example("flax_nnx")
+    assert names["losses"][-1] < 0.3 * names["losses"][0]
+    trained = names["classifier"].cascade
+    np.testing.assert_array_equal(trained.stages[0].landmark_map, default.stages[0].landmark_map)
 
 
 def test_custom_descriptor(example, tmp_path, portrait, face):

@@ -19,7 +19,11 @@ from support import report, sets
 model, default = jfc.load("multiview"), jfc.load("default")
 inner = [IBUG68.names.index(name) for name in INNER49.names]
 two_class = train_scorers(
-    model, recipe.sampler(), recipe.STEPS, resume_from=sets.RUNS / "two-class", structured=False
+    model.replace(scorers=0 * model.scorers),
+    recipe.sampler(),
+    recipe.STEPS,
+    resume_from=sets.RUNS / "two-class",
+    structured=False,
 )
 # Gradient ascent in effect: each point sees only the scores a pixel away.
 ascent = dataclasses.replace(model.search, passes=((1, 1, (1.5, 1.5)),) * 8)

@@ -8,6 +8,7 @@ import numpy as np
 
 import jfacecascade as jfc
 from jfacecascade.evaluation.evaluate import Evaluation
+from jfacecascade.evaluation.matching import Answers
 
 from support import report, sets
 from support.peers import dlib_points, mesh_points, nearest_mesh_points
@@ -16,8 +17,8 @@ from support.peers import dlib_points, mesh_points, nearest_mesh_points
 def errors(points, labels, normaliser):
     """NME over the faces for which the peer gave an answer."""
     answered = np.isfinite(points).all((1, 2))
-    faces = jfc.predict(jfc.load("default"), []).replace(landmarks=points[answered])
-    return Evaluation(faces, labels[answered], normaliser).errors, answered.mean()
+    faces = Answers(answered, points, None, np.nan * labels.poses)
+    return Evaluation(faces, labels, normaliser).errors[answered], answered.mean()
 
 
 train = sets.labels("merl-rav-train")[::40]

@@ -37,6 +37,12 @@ class CascadeConfig:
                 raise ValueError("after a stage at the landmarks, all are there, with its channels")
 
 
+def config_of(model: Model) -> CascadeConfig:
+    """The shape of a learned cascade."""
+    stages = tuple(stage.descriptor.config for stage in model.stages)  # type: ignore[attr-defined]
+    return CascadeConfig(stages, model.cropping)
+
+
 def init_learned_model(
     config: CascadeConfig,
     layout: Layout,

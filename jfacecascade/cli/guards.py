@@ -11,7 +11,7 @@ from jfacecascade.io.images import files_in
 
 def check_shared_inputs(options: argparse.Namespace) -> None:
     given = vars(options)
-    checkpoint = given.get("checkpoint") or "default"  # which `train` builds on
+    checkpoint = given.get("checkpoint", "default")
     folders = [SHIPPED / checkpoint if checkpoint in shipped_names() else Path(checkpoint)]
     folders += [SHIPPED / name for name in shipped_names() if "detector" in name]
     parts = [

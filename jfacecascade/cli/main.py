@@ -51,7 +51,9 @@ def start_jax(options: argparse.Namespace) -> None:
 
 
 def _tell_interrupted(options: argparse.Namespace) -> None:
-    resumable = options.command == "predict" and options.out
+    given = vars(options)
+    has_steps = given.get("steps") or given.get("from_scratch") or given.get("descriptor") == "lbp"
+    resumable = (options.command == "predict" and options.out) or has_steps
     with contextlib.suppress(OSError):  # after SIGHUP there is no terminal
         print(
             "interrupted" + "; add --resume to continue" * bool(resumable),

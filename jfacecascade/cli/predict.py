@@ -36,6 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--draw", type=Path, metavar="DIR", help="write each image with its faces drawn"
     )
+    parser.add_argument("--crops", type=Path, metavar="DIR", help="write each face, aligned")
+    parser.add_argument(
+        "--template", choices=("arcface", "ffhq"), help="the crops' geometry (default: arcface)"
+    )
     parser.add_argument(
         "--resume", action="store_true", help="continue an interrupted run with the same --out"
     )
@@ -52,22 +56,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from jfacecascade.detector.suppression import MIN_SCORE
+    from jfacecascade.geometry.templates import TEMPLATES
+    from jfacecascade.inference.photo_outputs import Crops, Drawings
     from jfacecascade.inference.predict import Predictor
     from jfacecascade.inference.predict_files import predict_files
 
     if options.resume and not options.out:
         raise InputError("--resume needs the --out of the interrupted run")
+    if options.template and not options.crops:
+        raise InputError("--template needs --crops")
     min_score = MIN_SCORE if options.min_score is None else options.min_score
     predictor = Predictor(jfc.load(options.checkpoint), options.batch_size, min_score=min_score)
     images = faces = failures = 0
+    outputs: list = []
+    if options.draw:
+        outputs.append(lambda photos: Drawings(options.draw, photos, options.cube))
+    if options.crops:
+        template = options.template or "arcface"
+        TEMPLATES[template].weights(predictor.model.layout)  # refuses points that cannot be aligned
+        outputs.append(lambda photos: Crops(options.crops, photos, template))
     outcomes = predict_files(
-        predictor,
-        expanded(options.inputs),
-        options.out,
-        options.draw,
-        options.resume,
-        options.camera,
-        options.cube,
+        predictor, expanded(options.inputs), options.out, outputs, options.resume, options.camera
     )
     with contextlib.closing(outcomes):
         for outcome in outcomes:

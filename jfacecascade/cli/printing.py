@@ -9,27 +9,38 @@ from jfacecascade.errors import InputError
 DONE, SOME_FAILED, WRONG_CALL = 0, 1, 2
 SIGNALLED = 128  # plus the signal's number, as shells have it
 FIGURES = {
-    "faces": "faces: {:.0f}",
-    "faces_with_nme": "of those, with the points that an NME needs: {:.0f}",
-    "nme": "NME: {:.2f}%",
-    "failure_rate": "failures (NME over 10%): {:.1%}",
-    "auc": "AUC up to 10%: {:.3f}",
-    "occlusion_recall": "occlusion recall at 80% precision: {:.1%}",
-    "calibration_error": "visibility calibration error: {:.3f}",
-    "pose_error": "pose error: {:.2f} degrees",
-    "pitch_error": "pitch error: {:.2f} degrees",
-    "yaw_error": "yaw error: {:.2f} degrees",
-    "roll_error": "roll error: {:.2f} degrees",
-    "yaw_within_7.5": "yaw within 7.5 degrees: {:.1%}",
+    "faces": ("faces", "{:.0f}"),
+    "missed": ("of those, missed", "{:.0f}"),
+    "faces_with_nme": ("of those, with the points that an NME needs", "{:.0f}"),
+    "nme": ("NME", "{:.2f}%"),
+    "failure_rate": ("failures (NME over {:g}%)", "{:.1%}"),
+    "auc": ("AUC up to {:g}%", "{:.3f}"),
+    "occlusion_recall": ("occlusion recall at 80% precision", "{:.1%}"),
+    "calibration_error": ("visibility calibration error", "{:.3f}"),
+    "pose_error": ("pose error", "{:.2f} degrees"),
+    "pitch_error": ("pitch error", "{:.2f} degrees"),
+    "yaw_error": ("yaw error", "{:.2f} degrees"),
+    "roll_error": ("roll error", "{:.2f} degrees"),
+    "yaw_within_7.5": ("yaw within 7.5 degrees", "{:.1%}"),
+}
+UNITS = {
+    "eyes": "the eye distance",
+    "pupils": "the pupil distance",
+    "box": "the box side",
+    "tight-box": "the tight box's side",
 }
 
 
-def print_figures(evaluation: Any) -> None:
-    figures = evaluation.figures
-    for name, line in FIGURES.items():
-        if name in figures:
-            unit = " of the eye distance" if evaluation.normaliser == "eyes" else " of the box side"
-            print(line.format(figures[name]) + (unit if name == "nme" else ""))
+def print_figures(*evaluations: Any) -> None:
+    """A line per figure, with a value for each evaluation. They share one protocol."""
+    first, columns = evaluations[0], [evaluation.figures for evaluation in evaluations]
+    for name, (title, form) in FIGURES.items():
+        if any(name in figures for figures in columns):
+            values = " | ".join(
+                form.format(own[name]) if name in own else "none" for own in columns
+            )
+            unit = f" of {UNITS[first.normaliser]}" if name == "nme" else ""
+            print(f"{title.format(first.limit)}: {values}{unit}")
 
 
 def summary_of(name: str, faces: Any, first_face: int = 0) -> str:

@@ -13,17 +13,20 @@ from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
 from jfacecascade.evaluation import metrics
 from jfacecascade.evaluation.head_pose import track_labelled
+from jfacecascade.evaluation.matching import Answers, matched
 from jfacecascade.evaluation.point_order import check_same_points
 from jfacecascade.evaluation.predictions import predict_for_labels
 from jfacecascade.faces import Faces
+from jfacecascade.geometry.layouts import EYES
 from jfacecascade.inference.checks import checked_model
 from jfacecascade.io.atomic import check_not_overwritten
 from jfacecascade.io.images import write_figure
 from jfacecascade.io.labels.boston import angle_files
 from jfacecascade.io.labels.reader import read_labels
-from jfacecascade.io.labels.table import VISIBLE, Labels
+from jfacecascade.io.labels.table import VISIBLE, Labels, layout_with
+from jfacecascade.io.results.reader import read_results
 
-Normaliser = Literal["auto", "eyes", "box"]
+Normaliser = Literal["auto", "eyes", "pupils", "box", "tight-box"]
 YAW_TOLERANCE = 7.5
 
 
@@ -31,9 +34,12 @@ YAW_TOLERANCE = 7.5
 class Evaluation:
     """Answers beside their labels, row for row. `figures` sums them up."""
 
-    faces: Faces
+    faces: Faces | Answers
     labels: Labels
-    normaliser: Literal["eyes", "box"] = "eyes"
+    normaliser: Normaliser = "eyes"
+    limit: float = (
+        metrics.FAILURE
+    )  # the NME up to which `auc` is taken, and over which a face fails
 
     @property
     def problems(self) -> Sequence[InputError]:
@@ -42,15 +48,10 @@ class Evaluation:
 
     @property
     def errors(self) -> Float[np.ndarray, "N"]:
-        """Each face's NME in percent; NaN for a face without the labels for one."""
-        points, layout = self.labels.points, self.labels.layout
-        errors = np.full(len(points), np.nan)
-        if layout is not None:
-            size = np.sqrt(self.labels.boxes[:, 2:].prod(1))
-            if self.normaliser == "eyes":
-                size = np.linalg.norm(
-                    np.subtract(*(points[:, point] for point in layout.normalising_pair)), axis=-1
-                )
+        """Each face's NME in percent; NaN if it lacks the labels for one, and infinite if it was missed."""
+        points, errors = self.labels.points, np.full(len(self.labels), np.nan)
+        if self.labels.layout is not None:
+            size = _sizes(self.labels, self.normaliser)
             known = np.isfinite(points).any((1, 2)) & (size > 0)
             errors[known] = metrics.nme(
                 np.asarray(self.faces.landmarks)[known], points[known], size[known]
@@ -60,21 +61,25 @@ class Evaluation:
 
     def visibility_pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Predicted visibility, and whether each point is labelled hidden, for faces that have points."""
-        annotated = self.labels.flags.any(1) & self.labels.visibility_labelled
+        if self.faces.visibility is None:
+            return np.zeros(0), np.zeros(0, bool)
+        annotated = self.labels.flags.any(1) & self.labels.visibility_labelled & self.faces.valid
         return np.asarray(self.faces.visibility)[annotated], self.labels.flags[annotated] != VISIBLE
 
     @property
     def figures(self) -> dict[str, float]:
         """Those of the figures that the labels allow. NME is in percent, and angles in degrees."""
         figures: dict[str, float] = {"faces": len(self.labels)}
-        errors = self.errors
-        if len(errors := errors[~np.isnan(errors)]):
-            if len(errors) < len(self.labels):
-                figures["faces_with_nme"] = len(errors)
+        errors, answered = self.errors, np.asarray(self.faces.valid)
+        if not answered.all():
+            figures["missed"] = int(np.sum(~answered))
+        if (measured := ~np.isnan(errors))[answered].any():
+            if not measured.all():
+                figures["faces_with_nme"] = int(measured.sum())
             figures |= {
-                "nme": float(errors.mean()),
-                "failure_rate": metrics.failure_rate(errors),
-                "auc": metrics.auc(errors),
+                "nme": float(errors[measured & answered].mean()),
+                "failure_rate": metrics.failure_rate(errors[measured], self.limit),
+                "auc": metrics.auc(errors[measured], self.limit),
             }
         visibility, hidden = self.visibility_pairs()
         if hidden.size:
@@ -91,21 +96,62 @@ class Evaluation:
             figures["pose_error"] = float(complete.mean())
         return figures
 
-    def plot(self, path: str | Path) -> None:
-        """Draw the cumulative error curve and the precision-recall curve of hidden points."""
+    def beside(self, predictions: str | Path) -> "Evaluation":
+        """Another tool's results on the same faces, by the same protocol."""
+        path, labels = Path(predictions), self.labels
+        results = read_results(path)
+        if labels.layout and (count := len(results[0].landmarks)) != len(labels.layout):
+            theirs = layout_with(count)
+            if not theirs or not set(labels.layout.names) <= set(theirs.names):
+                raise InputError(
+                    f"{path}: has {count} points, but {len(labels.layout)} of {labels.source} are compared"
+                )
+            kept = [theirs.names.index(name) for name in labels.layout.names]
+            results = [
+                own._replace(landmarks=own.landmarks[kept], visibility=own.visibility[kept])
+                for own in results
+            ]
+        return dataclasses.replace(self, faces=matched(results, labels, path))
+
+    def plot(self, path: str | Path, **others: "Evaluation") -> None:
+        """Draw the cumulative error curve and the precision-recall curve of hidden points.
+
+        `others` are drawn too, under their names.
+        """
         from matplotlib.figure import Figure  # slow to import
 
         check_not_overwritten([*self.labels.files, *self.labels.paths], [Path(path)])
         figure = Figure((9, 3.8), layout="constrained")
         left, right = figure.subplots(1, 2)
-        errors = np.sort(self.errors[~np.isnan(self.errors)])
-        left.step(errors, np.arange(1, len(errors) + 1) / len(errors), where="post")
-        left.set(xlim=(0, metrics.FAILURE), ylim=(0, 1), xlabel="NME (%)", ylabel="share of faces")
-        if "occlusion_recall" in self.figures:
-            precision, recall, _ = metrics.precision_recall(*self.visibility_pairs())
-            right.plot(recall, precision)
+        for name, own in [("jfacecascade", self), *others.items()]:
+            errors = np.sort(own.errors[~np.isnan(own.errors)])
+            shares = np.arange(1, len(errors) + 1) / len(errors)
+            (line,) = left.step(errors, shares, where="post", label=name)
+            if "occlusion_recall" in own.figures:
+                precision, recall, _ = metrics.precision_recall(*own.visibility_pairs())
+                right.plot(recall, precision, color=line.get_color())
+        if others:
+            for text in left.legend().get_texts():
+                text.set_parse_math(False)
+        left.set(xlim=(0, self.limit), ylim=(0, 1), xlabel="NME (%)", ylabel="share of faces")
         right.set(xlim=(0, 1), ylim=(0, 1), xlabel="recall of hidden points", ylabel="precision")
         write_figure(Path(path), figure)
+
+
+def _sizes(labels: Labels, normaliser: Normaliser) -> Float[np.ndarray, "N"]:
+    """What each face's error is a share of; NaN if it lacks the points for that."""
+    points, layout = labels.points, labels.layout
+    assert layout is not None
+    if normaliser == "box":
+        return np.sqrt(labels.boxes[:, 2:].prod(1))
+    if normaliser == "tight-box":
+        return np.sqrt((np.fmax.reduce(points, 1) - np.fmin.reduce(points, 1)).prod(1))
+    ends = [[point] for point in layout.normalising_pair]
+    if normaliser == "pupils" and not any("pupil" in layout.names[end] for (end,) in ends):
+        ends = [np.flatnonzero(eye > 0.7).tolist() for eye in layout.members(*EYES)]
+    if not ends or not all(ends):
+        return np.full(len(points), np.nan)
+    return np.linalg.norm(np.subtract(*(points[:, end].mean(1) for end in ends)), axis=-1)
 
 
 def evaluate(
@@ -113,6 +159,7 @@ def evaluate(
     labels: str | Path | Labels,
     *,
     normaliser: Normaliser = "auto",
+    limit: float = metrics.FAILURE,
     batch_size: int | None = None,
     devices: Sequence[jax.Device] | None = None,
 ) -> Evaluation:
@@ -120,11 +167,16 @@ def evaluate(
 
     Args:
         normaliser: NME is in % of the distance between the layout's normalising pair ("eyes") or
-            of √(box width × height). "auto" takes the eyes if every face has both.
+            the eyes' centres ("pupils"), or of √(width × height) of the given "box" or of the
+            "tight-box" around the labelled points. "auto" takes the eyes if every face has both,
+            and else the box.
+        limit: the NME up to which the AUC is taken, and over which a face fails.
     """
     model = checked_model(model)
     if normaliser not in get_args(Normaliser):
-        raise InputError('the normaliser must be "auto", "eyes" or "box"')
+        raise InputError(f"the normaliser must be one of {', '.join(get_args(Normaliser))}")
+    if not 0 < limit < np.inf:
+        raise InputError("the limit must be an NME in percent, over 0")
     if not isinstance(labels, Labels):
         if videos := angle_files(Path(labels)):
             labels, faces = track_labelled(model, Path(labels), videos)
@@ -146,9 +198,11 @@ def evaluate(
         check_same_points(model, labels)
 
     labels, faces = predict_for_labels(model, labels, batch_size, devices)
-    pairs = labels.points[labels.flags.any(1)][
-        :, list(model.layout.normalising_pair) if labels.layout else []
-    ]
-    if normaliser == "auto" or not pairs.size:
-        normaliser = "eyes" if pairs.size and np.isfinite(pairs).all() else "box"
-    return Evaluation(faces, labels, normaliser)
+    placed = labels[labels.flags.any(1)]
+    if normaliser == "auto":
+        normaliser = "eyes" if len(placed) and np.isfinite(_sizes(placed, "eyes")).all() else "box"
+    elif normaliser == "eyes" and not model.layout.normalising_pair:
+        normaliser = "box"
+    elif len(placed) and np.isnan(_sizes(placed, normaliser)).all():
+        raise InputError(f'{labels.source}: no face has the points that "{normaliser}" needs')
+    return Evaluation(faces, labels, normaliser, limit)

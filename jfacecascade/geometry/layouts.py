@@ -37,6 +37,11 @@ class Layout:
                 row[point] += weight
         return matrix
 
+    def members(self, *parts: Iterable[int]) -> Float[np.ndarray, "P D"]:
+        """For each set of iBUG's points, how much each point of this layout lies among them."""
+        places = self.place_matrix()
+        return np.array([places[:, list(part)].sum(1) for part in parts])
+
     def subset(
         self, name: str, points: Iterable[int], normalising_pair: tuple[int, ...]
     ) -> "Layout":
@@ -87,6 +92,7 @@ IBUG68 = Layout(
     tuple(((point, 1.0),) for point in range(68)),
     ((0.0, 0.0, 0.0),) * 68,
 )
+EYES = IBUG68.group("right_eye"), IBUG68.group("left_eye")
 INNER51 = IBUG68.subset("inner51", range(17, 68), (36, 45))
 INNER49 = IBUG68.subset("inner49", (p for p in range(17, 68) if p not in (60, 64)), (36, 45))
 

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Real, UInt8
 
 from jfacecascade._xla import kernel
+from jfacecascade.errors import InputError
 
 LUMA = (9798, 19235, 3735)  # OpenCV's weights for red, green and blue, out of 2**15
 # ImageNet's normalisation of levels from 0 to 1, for red, green and blue; and the range it gives.
@@ -16,6 +17,22 @@ IMAGENET_MEAN, IMAGENET_SPREAD = (
     np.array([0.229, 0.224, 0.225], np.float32),
 )
 IMAGENET_RANGE = (-2.118, 2.64)
+
+
+def as_batch(images: Real[Any, "*shape"]) -> Real[Any, "N H W *rgb"]:
+    """Images of shape (N, H, W) or (N, H, W, 3). A single channel loses its axis."""
+    shape = images.shape
+    if len(shape) == 4 and shape[3] in (1, 3):
+        return images[..., 0] if shape[3] == 1 else images
+    if len(shape) == 3 and shape[2] > 4:
+        return images
+    if len(shape) == 4 and shape[1] in (1, 3):
+        remedy = "move the channels last with images.transpose(0, 2, 3, 1)"
+    elif len(shape) in (2, 3):
+        remedy = "for a single image pass image[None]"
+    else:
+        remedy = "it must be (N, H, W), or (N, H, W, C) with one channel or RGB"
+    raise InputError(f"images has the shape {shape}; {remedy}")
 
 
 def to_levels(image: Real[Any, "H W *rgb"]) -> Real[Any, "H W *rgb"]:

@@ -10,7 +10,7 @@ from jfacecascade.detector.network import Detector
 from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
 from jfacecascade.forks import check_not_forked
-from jfacecascade.image.pixels import to_levels
+from jfacecascade.image.pixels import as_batch, to_levels
 
 LARGEST_COORDINATE = 1e6
 LEAST_BOX = np.array([-LARGEST_COORDINATE, -LARGEST_COORDINATE, 1e-3, 1e-3], np.float32)
@@ -40,6 +40,7 @@ def checked_images(images: Any) -> Sequence[UInt8[np.ndarray, "H W *rgb"]]:
         images = np.asarray(images)
         if images.ndim < 3 or (images.ndim == 3 and images.shape[-1] <= 4):
             raise InputError(f"images has the shape {images.shape} of a single image; pass [image]")
+        images = as_batch(images)
     elif isinstance(images, str | bytes) or not hasattr(images, "__iter__"):
         raise InputError(
             f"images must be a list of arrays, not {type(images).__name__}; jfc.read_image reads a file"
@@ -48,6 +49,12 @@ def checked_images(images: Any) -> Sequence[UInt8[np.ndarray, "H W *rgb"]]:
     for index, image in enumerate(checked):
         if image.dtype.kind in "USO":
             raise InputError(f"images[{index}] is no array; jfc.read_image reads a file")
+        if image.shape[2:] == (1,):
+            image = checked[index] = image[..., 0]
+        if image.ndim == 3 and len(image) in (1, 3) and image.shape[2] > 4:
+            raise InputError(
+                f"images[{index}] has the shape {image.shape}; move the channels last with transpose(1, 2, 0)"
+            )
         if image.shape[2:] not in ((), (3,)) or image.ndim < 2 or not image.size:
             raise InputError(
                 f"images[{index}] has the shape {image.shape}; it must be (H, W) or (H, W, 3), RGB"

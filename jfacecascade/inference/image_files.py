@@ -17,6 +17,7 @@ from jfacecascade.inference.checks import usable_boxes
 from jfacecascade.io.images import (
     DRAWING_SUFFIX,
     Unlisted,
+    cropped_photo,
     files_in,
     has_size,
     is_drawing,
@@ -122,12 +123,15 @@ def _listing_of(path: Path) -> Listing:
 
 def find_image_files(inputs: Sequence[Path]) -> Listing:
     """What the inputs stand for: images, the images below folders, or COCO files' faces."""
-    whole, named = Listing([], [], list(inputs), []), set(inputs)
+    whole, named = Listing([], [], [], []), set(inputs)
     for path in inputs:
-        # A shell's "*.jpg" names a photo's drawing along with the photo.
+        # A shell's "*.jpg" names a photo's drawing and crops along with the photo.
         if is_drawing(path) and path.with_name(path.name.removesuffix(DRAWING_SUFFIX)) in named:
             continue
+        if cropped_photo(path) in named:
+            continue
         own = _listing_of(path)
+        own.read.append(path)
         if not own.photos and not own.problems:
             own.problems.append(InputError(f"{path}: holds no images or annotations"))
         for entries, more in zip(whole, own, strict=True):

@@ -1,10 +1,11 @@
-"""A whole `predict` run: from paths to a result file and drawings."""
+"""A whole `predict` run: from paths to a result file and pictures."""
 
 import contextlib
 import errno
 import hashlib
+import itertools
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,9 @@ from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.faces import Faces
-from jfacecascade.inference.drawings import Drawings
 from jfacecascade.inference.image_files import ImageFile, find_image_files, invalid_faces
 from jfacecascade.inference.image_stream import predict_stream
+from jfacecascade.inference.photo_outputs import PhotoOutput
 from jfacecascade.inference.predict import Predictor
 from jfacecascade.io.atomic import check_not_overwritten
 from jfacecascade.io.cameras import Lens, lens_of
@@ -56,10 +57,9 @@ def predict_files(
     predictor: Predictor,
     inputs: Sequence[Path],
     out: Path | None = None,
-    draw_to: Path | None = None,
+    outputs: Sequence[Callable[[Sequence[ImageFile]], PhotoOutput]] = (),
     resume: bool = False,
     camera: float | Path | None = None,
-    cube: bool = False,
 ) -> Generator[tuple[ImageFile, Faces] | InputError, None, None]:
     """Yield each photo's faces once they are written, and each problem when it is met.
 
@@ -69,10 +69,9 @@ def predict_files(
     lens = lens_of(camera)
     photos, problems, read, missing = find_image_files(inputs)
     numbers, out = own_share(range(len(photos))), out and _own_result(out)
-    drawings = Drawings(draw_to, photos, cube) if draw_to else None
-    check_not_overwritten(
-        [*read, camera], [out, *(map(drawings.target, photos) if drawings else ())]
-    )
+    folders = [output_for(photos) for output_for in outputs]
+    targets = (target for folder in folders for target in folder.targets())
+    check_not_overwritten([*read, camera], [out, *targets])
 
     # Images from no COCO file get the numbers after the largest id of those from one.
     first_id = 1 + max((p.image_id for p in photos if isinstance(p.image_id, int)), default=0)
@@ -96,8 +95,8 @@ def predict_files(
 
     with results or contextlib.nullcontext():
         done, vanished = results.done if results else set(), set()
-        for number in done if drawings else ():
-            drawings.keep(photos[number])  # type: ignore[union-attr]
+        for folder, number in itertools.product(folders, done):
+            folder.keep(photos[number])
         to_do = [number for number in numbers if number not in done]
         stream = predict_stream(predictor, (photos[number] for number in to_do), lens)
         progress = tqdm(stream, "predicting", len(to_do), unit="image", leave=False, disable=None)
@@ -114,8 +113,7 @@ def predict_files(
             valid = np.asarray(faces.valid)
             if len(valid) and not valid.any():
                 continue
-            if drawings and (problem := drawings.add(photo, faces[valid])):
-                yield problem
+            yield from filter(None, (folder.add(photo, faces) for folder in folders))
             if results:
                 lines = zip(records(faces, str(photo.path), photo.first_face), valid, strict=True)
                 results.write(number, ids(number), [line for line, good in lines if good])

@@ -138,7 +138,7 @@ def _decode(image: Image.Image, grey: bool, large: bool) -> UInt8[np.ndarray, "H
 def write_image(path: Path, image: UInt8[np.ndarray, "H W *rgb"]) -> None:
     content = io.BytesIO()
     kind = Image.registered_extensions()[path.suffix.lower()]
-    Image.fromarray(image).save(content, kind, quality=92)
+    Image.fromarray(image).save(content, kind, quality=92, compress_level=1)
     _write(path, content)
 
 
@@ -162,6 +162,16 @@ def is_drawing(path: Path) -> bool:
     """True for "a.png.faces.jpg", and false for a photo called "happy.faces.jpg"."""
     name = path.name
     return name.endswith(DRAWING_SUFFIX) and name[: -len(DRAWING_SUFFIX)].lower().endswith(SUFFIXES)
+
+
+def crop_name(photo: Path, face: int) -> str:
+    return f"{photo.name}.face-{face}.png"
+
+
+def cropped_photo(path: Path) -> Path | None:
+    """The photo "a.jpg" beside a crop "a.jpg.face-0.png"."""
+    found = re.fullmatch(r"(.+\.\w+)\.face-\d+\.png", path.name)
+    return path.with_name(found[1]) if found else None
 
 
 def by_number(name: str) -> list[int | str]:
@@ -193,15 +203,19 @@ def files_in(
 ) -> tuple[list[Path], list[InputError]]:
     """The images (or other files) below a folder, by name, each folder's own before its subfolders'.
 
-    Our own drawings and hidden files and folders, such as macOS's "._photo.jpg", are left out, and
-    links to folders are not followed. A folder that cannot be listed gives an error.
+    Left out are our own drawings, crops that lie beside their photo, and hidden files and folders,
+    such as macOS's "._photo.jpg". Links to folders are not followed. A folder that cannot be listed gives an error.
     """
     failures: list[OSError] = []
     paths = []
     for parent, folders, names in os.walk(folder, onerror=failures.append):
         folders[:] = sorted(name for name in folders if recursive and not name.startswith("."))
-        shown = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        shown = dict.fromkeys(Path(parent, name) for name in sorted(names) if name[0] != ".")
         paths += [
-            path for path in shown if path.suffix.lower() in suffixes and not is_drawing(path)
+            path
+            for path in shown
+            if path.suffix.lower() in suffixes
+            and not is_drawing(path)
+            and cropped_photo(path) not in shown
         ]
     return paths, list(map(Unlisted, failures))

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int, UInt8
 
 from jfacecascade.faces import Faces
 from jfacecascade.geometry.cameras import Camera
+from jfacecascade.geometry.layouts import Layout
 from jfacecascade.pytree import Struct, static
 
 ABSENT: dict[str, Any] = dict.fromkeys(field.name for field in dataclasses.fields(Faces))
@@ -22,6 +23,7 @@ class Packed(Struct):
     rows: Float[Array, "F N"]
     fields: tuple[str, ...] = static()  # each one's name, type and shape per face, as words
     expression_names: tuple[str, ...] = static()
+    layout: Layout = static()
 
 
 def pack(faces: Faces) -> Packed:
@@ -32,6 +34,7 @@ def pack(faces: Faces) -> Packed:
         jnp.concatenate([field.reshape(len(faces), -1) for field in arrays.values()], 1),
         tuple(" ".join(map(str, (name, a.dtype, *a.shape[1:]))) for name, a in arrays.items()),
         faces.expression_names,
+        faces.layout,
     )
 
 
@@ -61,6 +64,7 @@ def unpack(
         "image_index": image_index,
         "camera": camera,
         "expression_names": like.expression_names,
+        "layout": like.layout,
     }
     return Faces(**ABSENT | fields | known)
 

@@ -109,4 +109,6 @@ def take_in(
         lambda slot, row: correct_slot(slot, row[:2]),
         (*before, faces.replace(track=faces.track - 1)),
     )
-    return state.replace(slots=slots, tracks=tracks, estimates=estimates), faces
+    return state.replace(slots=slots, tracks=tracks, estimates=estimates), faces.replace(
+        layout=model.layout
+    )

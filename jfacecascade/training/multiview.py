@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 
 from jfacecascade.descriptors import lbp
 from jfacecascade.descriptors.features import head_frame
+from jfacecascade.errors import InputError
 from jfacecascade.geometry.frames import Frame, frame_from_box, turn
 from jfacecascade.geometry.layouts import Layout
 from jfacecascade.geometry.rotations import rotation_from_pose
@@ -65,6 +66,19 @@ def train_multiview(
     assert layout is not None
     views = views_for(sampler, layout, shape_model)
     model = init_multiview(layout, shape_model, mean_shape(sampler.sources[0]), views)
+    return train_further(model, sampler, steps, seed, resume_from, part_steps)
+
+
+def train_further(
+    model: MultiView,
+    sampler: Sampler,
+    steps: int,
+    seed: int = 0,
+    resume_from: Path | None = None,
+    part_steps: int | None = None,
+) -> MultiView:
+    if model.scorers.shape[-1] != lbp.UNIFORM_BINS:
+        raise InputError('a multi-view checkpoint of format 1 cannot be trained further; use "lbp"')
     model = train_parts(
         model, sampler, part_steps or steps, seed, resume_from and resume_from / "parts"
     )
@@ -216,7 +230,7 @@ def train_scorers(
         return sampler.random_batch(rng, size), rng.normal(size=(size, 5)), radii * np.cos(angles)
 
     def loss(factors: Factors, batch: tuple) -> Float[Array, ""]:
-        now = model.replace(scorers=factors.weights())
+        now = model.replace(scorers=model.scorers + factors.weights())
         return jax.vmap(lambda *sample: _scorer_loss(now, *sample, structured))(*batch).mean()  # type: ignore[call-arg]
 
     start, schedule = (
@@ -234,7 +248,7 @@ def train_scorers(
             sampler.describe() | {"model": (model.views, model.shape_model, structured)}
         ),
     )
-    return model.replace(scorers=factors.weights())
+    return model.replace(scorers=model.scorers + factors.weights())
 
 
 def train_parts(
@@ -248,10 +262,10 @@ def train_parts(
         # These are far larger than a weight, and must move faster.
         return model.replace(
             parts=parts.replace(
-                appearance=factors.weights(),
+                appearance=parts.appearance + factors.weights(),
                 rest=parts.rest + 4 * rest,
                 log_stiffness=parts.log_stiffness + 2 * log_stiffness,
-                bias=4 * bias,
+                bias=parts.bias + 4 * bias,
             )
         )
 

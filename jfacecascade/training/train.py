@@ -1,7 +1,9 @@
 """`train`: from label files to a checkpoint."""
 
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, cast
 
@@ -9,181 +11,286 @@ import jax
 import numpy as np
 
 import jfacecascade
+from jfacecascade.cascade.config import config_of, init_learned_model
 from jfacecascade.cascade.stages import Model
+from jfacecascade.cascade.transfer import TransferDescriptor
 from jfacecascade.descriptors.features import Descriptor
+from jfacecascade.descriptors.learned import LearnedDescriptor
 from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
 from jfacecascade.evaluation.evaluate import Evaluation, evaluate
-from jfacecascade.evaluation.predictions import predict_for_labels
-from jfacecascade.geometry.layouts import Layout
+from jfacecascade.evaluation.point_order import check_same_points
+from jfacecascade.geometry.layouts import IBUG68
+from jfacecascade.inference.checks import checked_model
 from jfacecascade.io.checkpoints.store import SHIPPED, check_replaceable, load, save
-from jfacecascade.io.labels.reader import read_labels
-from jfacecascade.io.labels.table import Labels, concatenate, image_numbers
+from jfacecascade.io.images import write_figure
 from jfacecascade.provenance import Provenance
 from jfacecascade.runtime.interrupts import ending_on_signals
+from jfacecascade.training import fine_tuning as tuning
 from jfacecascade.training import multiview
-from jfacecascade.training.augment import Augmentation
-from jfacecascade.training.batches import Sampler, Source
+from jfacecascade.training.batches import Sampler, Source, mean_shape
 from jfacecascade.training.descent import Schedule
-from jfacecascade.training.learned import calibrate_error, train_descriptors
-from jfacecascade.training.linear import SIFT_SOLVING, Solving, solve_stages, train_linear
-from jfacecascade.training.occluders import Occluders
-from jfacecascade.training.transfer import (
-    infer_layout,
-    init_transfer_model,
-    place_points,
-    placed_shape_model,
+from jfacecascade.training.label_sets import LabelFile, label_sets
+from jfacecascade.training.learned import calibrate_error
+from jfacecascade.training.linear import (
+    SIFT_AUGMENTATION,
+    SIFT_SOLVING,
+    Solving,
+    solve_stages,
+    train_linear,
 )
+from jfacecascade.training.transfer import place_points, placed_shape_model
 
-TRANSFER_AUGMENTATION = Augmentation(occluded_share=0.25, degraded_share=0.15)
-TRANSFER_SOLVING = Solving(
-    starts=8, visibility_starts=4, ridge=3.0, visibility_ridge=2.0, least_spread=0.1
-)
-FINE_TUNING_BATCH = 64
-# A point that some faces lack needs a system of its own, so those systems are kept smaller.
-MOST_POINTS, MOST_POINTS_WITH_GAPS = 200, 110
+STEPS_FROM_SCRATCH, FURTHER_STEPS = 4000, 500
+STATES = ("descriptors", "parts", "scorers")  # what a folder of progress may hold
 
 
 @dataclasses.dataclass(frozen=True)
 class Training:
     model: Estimator
-    validation: Evaluation | None  # on the images held out; none under 20 images
+    validation: Evaluation | None  # none without a validation file, under 20 images
     problems: Sequence[InputError]  # inputs that were left out
+    curve: tuple[tuple[int, float], ...] = ()  # optax steps, and the validation NME after them
+
+    def plot(self, path: str | Path) -> None:
+        """Draw the learning curve, and the finished model's error."""
+        from matplotlib.figure import Figure  # slow to import
+
+        axes = Figure((5, 3.6), layout="constrained").subplots()
+        axes.plot(*np.reshape(self.curve, (-1, 2)).T, "o-", label="during the steps")
+        if self.validation and "nme" in self.validation.figures:
+            axes.axhline(self.validation.figures["nme"], color="C1", label="with its maps solved")
+        axes.set(xlabel="step", ylabel="validation NME (%)")
+        axes.legend()
+        write_figure(Path(path), axes.figure)  # type: ignore[arg-type]
 
 
-def train_transfer(
-    guide: Model,
-    source: Source,
-    occluders: Occluders = Occluders(),  # noqa: B008
-    solving: Solving = TRANSFER_SOLVING,
-) -> Model:
-    """A model on top of `guide`, whose landmarks on the faces are the source's outlines."""
+@dataclasses.dataclass(frozen=True)
+class _Run:
+    """The settings that were given, and what the optax steps keep and tell."""
+
+    starts: int | None
+    steps: int | None
+    rate: float | None
+    batch_size: int | None
+    seed: int
+    progress: Path | None
+    watch: Callable[[int, Estimator], None]
+
+    def schedule(self, usual: Schedule) -> Schedule:
+        return dataclasses.replace(
+            usual,
+            learning_rate=self.rate or usual.learning_rate,
+            batch_size=self.batch_size or usual.batch_size,
+            save_every=min(-(-usual.steps // 10), usual.save_every),
+            seed=self.seed,
+        )
+
+    def solving(self, usual: Solving) -> Solving:
+        return dataclasses.replace(usual, starts=self.starts or usual.starts, seed=self.seed)
+
+    def tuned(
+        self, model: Model, source: Source, schedule: Schedule, shown: Callable[[Model], Model]
+    ) -> Model:
+        state = self.progress and self.progress / STATES[0]
+        if not (state and state.exists()):
+            self.watch(0, shown(model))
+        return tuning.fine_tuned(
+            model,
+            source,
+            schedule,
+            resume_from=state,
+            report=lambda n, now: self.watch(n, shown(now)),
+        )
+
+
+def _solved_samples(model: Model, source: Source, solving: Solving) -> int:
+    return len(model.stages) * len(source.labels) * (solving.starts + solving.visibility_starts)
+
+
+def _on_top_of(guide: Model, source: Source, run: _Run) -> tuple[Estimator, int]:
+    samples, solving = 0, run.solving(tuning.TRANSFER_SOLVING)
+    if run.steps:
+        schedule, before = run.schedule(tuning.fine_tuning(run.steps)), source
+        guide = run.tuned(
+            guide, source, schedule, lambda now: tuning.untrained_transfer(now, before)
+        )
+        source, samples = tuning.guided_by(guide, source), schedule.steps * schedule.batch_size
+    model = tuning.train_transfer(guide, source, solving=solving)
+    return model, samples + _solved_samples(model, source, solving)
+
+
+def _learned(model: Model, source: Source, usual: Schedule, run: _Run) -> tuple[Estimator, int]:
+    schedule, solving = run.schedule(usual), run.solving(tuning.LAST_SOLVING)
+    model = run.tuned(model, source, schedule, lambda now: now)
+    model = solve_stages(model, tuning.sampler_for(model, source, tuning.MILD), solving)
+    return model, schedule.steps * schedule.batch_size + _solved_samples(model, source, solving)
+
+
+def _further(model: Estimator, source: Source, run: _Run) -> tuple[Estimator, int]:
+    """Go on with a model of the same points, by the method that made it."""
+    if source.labels.flags.shape[1] != len(model.layout):
+        raise InputError(
+            f"{source.labels.source}: its {source.labels.flags.shape[1]} points are not the checkpoint's "
+            f"{len(model.layout)}; only a learned checkpoint of 68 points, or one built on that, takes others"
+        )
+    check_same_points(model, source.labels)
+    source = dataclasses.replace(source, labels=source.labels.replace(layout=model.layout))
+    if _is_learned(model):
+        return _learned(
+            cast(Model, model), source, tuning.fine_tuning(run.steps or FURTHER_STEPS), run
+        )
+    if isinstance(model, Model):
+        solving = run.solving(SIFT_SOLVING)
+        sampler = tuning.sampler_for(model, source, SIFT_AUGMENTATION)
+        return solve_stages(model, sampler, solving), _solved_samples(model, source, solving)
+    sampler, steps = Sampler([source], multiview.AUGMENTATION), run.steps or FURTHER_STEPS
+    model = multiview.train_further(model, sampler, steps, run.seed, run.progress)  # type: ignore[arg-type]
+    return model, 2 * steps * multiview.BATCH_SIZE
+
+
+def _from_scratch(
+    guide: Model, source: Source, descriptor: str | Sequence[Descriptor], run: _Run
+) -> tuple[Estimator, int]:
+    """Of the guide only the 3D model remains, and for "learned" its shape."""
     layout = source.labels.layout
     assert layout is not None
-    model = init_transfer_model(
-        guide, layout, place_points(layout, source.extents, source.labels.points)
-    )
-    settings = dataclasses.replace(TRANSFER_AUGMENTATION, occluders=occluders)
-    return solve_stages(model, Sampler([source], settings, colour=guide.cropping.colour), solving)
-
-
-def fine_tuned(
-    guide: Model,
-    source: Source,
-    steps: int,
-    seed: int,
-    occluders: Occluders = Occluders(),  # noqa: B008
-) -> Model:
-    """The guide after optax steps on the source's faces, through all its stages."""
-    layout = source.labels.layout
-    assert layout is not None
-    sampler = Sampler(
-        [dataclasses.replace(source, background_share=0.05)],
-        Augmentation(occluders=occluders),
-        colour=guide.cropping.colour,
-    )
-    schedule = Schedule(steps, FINE_TUNING_BATCH, 2e-4, 0.0, min(20, steps), 1.0, seed=seed)
     places = place_points(layout, source.extents, source.labels.points)
-    return train_descriptors(guide, sampler, schedule, places=places[None])
+    head = placed_shape_model(guide.shape_model, places, layout.place_matrix())
+    if descriptor == "learned":
+        model = init_learned_model(config_of(guide), layout, head, mean_shape(source), run.seed)
+        steps = run.steps or STEPS_FROM_SCRATCH
+        return _learned(model, source, Schedule(steps, 64, warm_up=min(100, steps)), run)
+    if descriptor == "lbp":
+        sampler, steps = Sampler([source], multiview.AUGMENTATION), run.steps or multiview.STEPS
+        trained = multiview.train_multiview(sampler, head, steps, run.seed, run.progress)
+        return trained, 2 * steps * multiview.BATCH_SIZE
+    solving, stages = run.solving(SIFT_SOLVING), () if isinstance(descriptor, str) else descriptor
+    model = train_linear(source, head, solving=solving, descriptors=stages)
+    return model, _solved_samples(model, source, solving)
 
 
-def _held_out(faces: Labels, seed: int) -> np.ndarray:
-    """A tenth of the images, so that no photo is on both sides."""
-    image_of = image_numbers(faces.paths)
-    images = image_of.max() + 1
-    count = min(images // 10, 1000) if images >= 20 else 0
-    return np.random.default_rng(seed).permutation(images)[image_of] < count
+def _is_learned(model: Estimator) -> bool:
+    return isinstance(model, Model) and isinstance(model.stages[-1].descriptor, LearnedDescriptor)
 
 
-def _layout_of(faces: Labels, guide_points: np.ndarray) -> Layout:
-    """The layout that the number of points suggests, if they really lie in that order."""
-    if faces.layout:
-        size = np.ptp(guide_points, axis=1).max(1, keepdims=True)
-        misses = np.linalg.norm(faces.layout.place_matrix() @ guide_points - faces.points, axis=-1)
-        if np.nanmedian(misses / size, 0).max() < 0.12:
-            return faces.layout
-    return infer_layout(guide_points, faces.points)
+def _guide_in(model: Estimator) -> Model | None:
+    """The learned cascade of iBUG's points that a model is, or is built on."""
+    if isinstance(model, Model) and isinstance(
+        top := model.stages[0].descriptor, TransferDescriptor
+    ):
+        return top.guide
+    return cast(Model, model) if _is_learned(model) and model.layout == IBUG68 else None
+
+
+def _check(run: _Run, method: str, steps_anyway: bool) -> None:
+    counts = run.starts, run.steps, run.batch_size
+    if any(count is not None and count < 1 for count in counts) or run.seed < 0:
+        raise InputError(
+            "starts, steps and the batch size must be at least 1, and the seed at least 0"
+        )
+    if run.rate is not None and not 0 < run.rate < 1:
+        raise InputError("the rate must lie between 0 and 1")
+    if (run.steps and method == "sift") or (run.starts and method == "lbp"):
+        raise InputError('steps are for "learned" and "lbp" alone, and "lbp" takes no starts')
+    if (run.rate or run.batch_size) and not (method == "learned" and (run.steps or steps_anyway)):
+        raise InputError(
+            'the rate and the batch size are for the steps of "learned"; give steps too'
+        )
+
+
+def progress_folder(out: Path) -> Path:
+    return (whole := out.resolve()).with_name(whole.name + ".progress")
+
+
+def _forget(progress: Path) -> None:
+    for state in STATES:
+        check_replaceable(progress / state)
+        shutil.rmtree(progress / state, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        progress.rmdir()
 
 
 @ending_on_signals()
 def train(
-    labels: str | Path | Labels | Sequence[str | Path | Labels],
+    labels: LabelFile | Sequence[LabelFile],
     out: str | Path | None = None,
     *,
+    checkpoint: str | Path | Estimator = SHIPPED / "default",
+    from_scratch: bool = False,
     descriptor: Literal["learned", "sift", "lbp"] | Sequence[Descriptor] = "learned",
+    validation: LabelFile | None = None,
     starts: int | None = None,
     steps: int | None = None,
+    rate: float | None = None,
+    batch_size: int | None = None,
     seed: int = 0,
+    resume: bool = False,
+    report: Callable[[int, float], None] | None = None,
 ) -> Training:
-    """Train a model for the points of some label files, holding a tenth of the images out.
+    """Train a model for the points of some label files.
 
     Args:
-        out: where to save the checkpoint.
-        descriptor: "learned" builds on the `default` model; "sift" is Wu, Gou and Ji's method,
-            and "lbp" the multi-view method. A list of your own descriptors makes a stage of each.
-        starts: random starts per face; by default 8, or 32 with SIFT.
-        steps: of optax. With "learned" they first fine-tune the descriptors (by default none).
+        out: where to save the checkpoint. Until then, optax's progress is kept beside it.
+        checkpoint: what to start from. A learned one of 68 points, or one built on that, takes any
+            points. Any other is trained further on its own.
+        from_scratch: random weights, in a cascade of the checkpoint's shape.
+        descriptor: "sift" is Wu, Gou and Ji's method, and "lbp" the multi-view method. A list of
+            your own descriptors makes a stage of each. All three start from scratch.
+        validation: faces to report on. By default a tenth of the images is held out.
+        starts: random starts per face for the linear maps.
+        steps: of optax, with `rate` and `batch_size`. On top of a checkpoint there are none by default.
+        resume: continue the interrupted run that had the same `out`.
+        report: is given each point of the learning curve as it is reached.
     """
-    own_stages = () if isinstance(descriptor, str) else tuple(descriptor)
-    linear = descriptor == "sift" or bool(own_stages)
-    if not linear and descriptor not in ("learned", "lbp"):
+    name = descriptor if isinstance(descriptor, str) else "custom"
+    if name not in ("learned", "sift", "lbp") and (isinstance(descriptor, str) or not descriptor):
         raise InputError('the descriptor must be "learned", "sift", "lbp" or a list of your own')
-    if any(count is not None and count < 1 for count in (starts, steps)) or seed < 0:
-        raise InputError("starts and steps must be at least 1, and the seed at least 0")
-    if (steps and linear) or (starts and descriptor == "lbp"):
-        raise InputError('steps are for "learned" and "lbp" alone, and "lbp" takes no starts')
+    if resume and out is None:
+        raise InputError("to resume, give the out of the interrupted run")
+    start = checked_model(load(checkpoint) if isinstance(checkpoint, str | Path) else checkpoint)
+    own_guide, anew = _guide_in(start), from_scratch or name != "learned"
+    further, curve = not (own_guide or anew), []
+    method = "sift" if name == "custom" else name
+    if further and not _is_learned(start):
+        method = "sift" if isinstance(start, Model) else "lbp"
+
+    def watch(step: int, now: Estimator) -> None:
+        if len(faces.validation):
+            curve.append((step, evaluate(now, faces.validation).figures["nme"]))
+            if report:
+                report(*curve[-1])
+
+    progress = None if out is None else progress_folder(Path(out))
+    run = _Run(starts, steps, rate, batch_size, seed, progress, watch)
+    _check(run, method, anew or further)
     if out is not None:
         check_replaceable(Path(out))
-    files = [labels] if isinstance(labels, str | Path | Labels) else labels
-    tables = [file if isinstance(file, Labels) else read_labels(file) for file in files]
-    faces = concatenate(tables)
-    faces = faces[faces.flags.any(1)]
-    if not len(faces):
-        raise InputError(f"{faces.source}: has no keypoints to train on")
-    if faces.flags.shape[1] > (most := MOST_POINTS if faces.flags.all() else MOST_POINTS_WITH_GAPS):
-        raise InputError(f"{faces.source}: has more than {most} points per face")
+    guide = own_guide or load(SHIPPED / "default")
+    faces = label_sets(guide, labels, validation, seed)
+    if progress and not resume and jax.process_index() == 0:
+        _forget(progress)
 
-    guide = load(SHIPPED / "default")
-    faces, found = predict_for_labels(guide, faces)
-    held = _held_out(faces, seed)
-    own, outlines = faces[~held], np.asarray(found.landmarks)[~held]
-    if not (placed := own.flags.any(0)).all():
-        raise InputError(
-            f"{faces.source}: point {placed.argmin()} has a position in no training face"
-        )
-    layout = _layout_of(own, outlines)
-    source = Source(own.replace(layout=layout), outlines=outlines)
-
-    solving = SIFT_SOLVING if linear else TRANSFER_SOLVING
-    solving = dataclasses.replace(solving, starts=starts or solving.starts, seed=seed)
-    per_stage = len(own) * (solving.starts + solving.visibility_starts)
-    model: Estimator
-    if descriptor == "learned":
-        if steps:
-            guide = fine_tuned(guide, source, steps, seed)
-            source = Source(
-                source.labels, outlines=np.asarray(predict_for_labels(guide, own)[1].landmarks)
-            )
-        model = train_transfer(guide, source, solving=solving)
-        samples = (steps or 0) * FINE_TUNING_BATCH + per_stage
+    if anew:
+        model, samples = _from_scratch(guide, faces.source, descriptor, run)
+    elif further:
+        model, samples = _further(start, faces.source, run)
     else:
-        places = place_points(layout, outlines, own.points)
-        shape_model = placed_shape_model(guide.shape_model, places, layout.place_matrix())
-        if linear:
-            model = train_linear(source, shape_model, solving=solving, descriptors=own_stages)
-            samples = len(model.stages) * per_stage
-        else:
-            sampler = Sampler([source], multiview.AUGMENTATION)
-            model = multiview.train_multiview(sampler, shape_model, steps or multiview.STEPS, seed)
-            samples = 2 * (steps or multiview.STEPS) * multiview.BATCH_SIZE
-    recipe = f"train, descriptor={'custom' if own_stages else descriptor}, starts={starts}, steps={steps}"
-    data = tuple(f"{table.source.name} ({len(table)} faces)" for table in tables)
-    record = Provenance(recipe, f"jfacecascade {jfacecascade.__version__}", data, seed, samples)
-    # Every kind takes its 3D model and its boxes from the guide, and so its terms.
-    model = model.replace(provenance=record.inheriting(guide.provenance), detector=guide.detector)
-    validation = evaluate(model, faces[held]) if held.any() else None
-    if validation and descriptor == "learned":
-        model = calibrate_error(cast(Model, model), [validation])
-    if out is not None and jax.process_index() == 0:
+        model, samples = _on_top_of(guide, faces.source, run)
+    given = {"starts": starts, "steps": steps, "rate": rate, "batch_size": batch_size}
+    recipe = f"train, descriptor={name}" + ", from scratch" * from_scratch
+    recipe += "".join(f", {key}={value}" for key, value in given.items() if value)
+    record = Provenance(
+        recipe, f"jfacecascade {jfacecascade.__version__}", faces.names, seed, samples
+    )
+    # Every kind takes its boxes from the guide, and most their 3D model, and so its terms.
+    parents = [start] * (bool(own_guide) or further) + [guide] * (not own_guide)
+    record = record.inheriting(*(parent.provenance for parent in parents))
+    model = model.replace(provenance=record, detector=parents[0].detector)
+    result = evaluate(model, faces.validation) if len(faces.validation) else None
+    if result and model.has_score:
+        model = calibrate_error(cast(Model, model), [result])
+    if progress and out is not None and jax.process_index() == 0:
         save(model, out)
-    return Training(model, validation, faces.problems)
+        _forget(progress)
+    return Training(model, result, faces.problems, tuple(curve))

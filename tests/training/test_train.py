@@ -169,3 +169,56 @@ def test_fine_tuning_teaches_the_guide_the_labels(tmp_path, portrait, face, defa
         for own in (default, guide)
     )
     assert after < 0.6 * before
+
+
+@pytest.mark.slow
+def test_an_interrupted_run_from_scratch_resumes_to_the_same_model(
+    tmp_path, portrait, face, default
+):
+    labels = jfc.read_labels(
+        warped_portraits(tmp_path, portrait, face.landmarks[[36, 45, 30, 8]], 8)
+    )
+    shape = CascadeConfig((jfc.StageConfig(((1, 6),), (64, 40.0), grid=4, hidden=32, channels=16),))
+    small = init_learned_model(shape, default.layout, default.shape_model, default.mean_shape)
+    small = small.replace(assessment_map=small.assessment_map.at[-1, -1].set(5))
+    options = {"checkpoint": small, "from_scratch": True, "validation": labels[6:]}
+    options |= {"steps": 60, "batch_size": 16, "rate": 0.01}
+
+    def run(**more):
+        return jfc.train(labels[:6], tmp_path / "model", **options | more)
+
+    with pytest.raises(ZeroDivisionError):
+        run(report=lambda step, _: 1 / (step - 30))
+    with pytest.raises(jfc.InputError, match="other settings"):
+        run(resume=True, rate=0.02)
+    resumed = run(resume=True)
+    assert not (tmp_path / "model.progress").exists()
+    whole = run()
+    assert resumed.curve == whole.curve[6:]
+    assert [step for step, _ in whole.curve] == list(range(0, 61, 6))
+    assert whole.curve[-1][1] < 0.7 * whole.curve[0][1]
+    assert (len(whole.model.stages), len(whole.validation.labels)) == (1, 2)
+    jax.tree.map(np.testing.assert_array_equal, resumed.model, whole.model)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "options"), [("cofw-paper", ["--starts", 4]), ("multiview", ["--steps", 40])]
+)
+def test_other_checkpoints_are_trained_further(command, tmp_path, portrait, name, options):
+    start = jfc.load(name)
+    start = (
+        start.replace(stages=start.stages[:2], mirrored_look=False)
+        if name == "cofw-paper"
+        else start
+    )
+    jfc.save(start, tmp_path / "start")
+    wanted = jfc.predict(start, [portrait], [BOX]).landmarks[0] + [0, 5]
+    labels = warped_portraits(tmp_path, portrait, wanted, 12)
+    assert command("train", labels, "--checkpoint", "start", "--out", "model", *options)[0] == 0
+    model = jfc.load(tmp_path / "model")
+    before, after = (
+        jfc.evaluate(own, labels, batch_size=1).figures["nme"] for own in (start, model)
+    )
+    assert after < 0.8 * before
+    assert model.provenance.built_on[0] == start.provenance

@@ -51,7 +51,7 @@ def read_coco(path: str | Path) -> Labels:
                     rows.append(_read_face(note))
                     notes.append(note)
             except MALFORMED as error:
-                problems.append(InputError(f"{path}: annotation {number}: {_cause(error)}"))
+                problems.append(InputError(f"{path}: annotation {number}: {cause_of(error)}"))
         counts = {len(keypoints) for _, keypoints, _ in rows} - {0}
         if len(counts) > 1:
             raise ValueError(f"its faces have different numbers of keypoints: {sorted(counts)}")
@@ -60,7 +60,7 @@ def read_coco(path: str | Path) -> Labels:
     except json.JSONDecodeError as error:
         raise InputError(f"{path}: line {error.lineno}: is not valid JSON ({error.msg})") from None
     except MALFORMED as error:
-        raise InputError(f"{path}: {_cause(error)}") from None
+        raise InputError(f"{path}: {cause_of(error)}") from None
     if problems and not rows:
         raise problems[0]
     if document["annotations"] and not rows:
@@ -125,7 +125,7 @@ def _mmpose_box(note: dict[str, Any], bbox: Float[np.ndarray, "4"]) -> Float[np.
     return np.append(centre - sides / 2, sides * np.ones(2)).clip(-1e9, 1e9)
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     return f"the field {error} is missing" if isinstance(error, KeyError) else first_line(error)
 
 

@@ -196,6 +196,13 @@ def label_bytes(path: Path) -> bytes:
         raise InputError(f"{path}: {first_line(error)}") from None
 
 
+def label_text(path: Path) -> str:
+    try:
+        return label_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: is not UTF-8 text; save it as that") from None
+
+
 def checked_numbers(
     words: Sequence[str], count: int, path: Path, line: int
 ) -> Float[np.ndarray, "N"]:

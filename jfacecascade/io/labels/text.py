@@ -17,6 +17,7 @@ from jfacecascade.io.labels.table import (
     checked_numbers,
     declared_size,
     label_bytes,
+    label_text,
 )
 
 WFLW_VALUES = 196
@@ -24,10 +25,7 @@ WFLW_VALUES = 196
 
 def text_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, with their numbers."""
-    try:
-        lines = label_bytes(path).decode("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text; save it as that") from None
+    lines = label_text(path).splitlines()
     return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
 
 

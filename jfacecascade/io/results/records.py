@@ -1,8 +1,9 @@
 """Faces as the records of JSON Lines, CSV and COCO keypoint results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from jfacecascade.faces import VISIBLE_FROM, Faces
@@ -56,14 +57,9 @@ def records(faces: Faces, image: str, first_face: int = 0) -> Iterator[dict[str,
         yield {"image": image, "face": first_face + row, **record, "camera": camera}
 
 
-def csv_row(record: dict[str, Any]) -> dict[str, Any]:
-    # A spreadsheet would run "=..." as a formula; "./=..." is text, and the same file.
-    image = (
-        record["image"] if record["image"].lstrip()[:1] not in "=+-@" else "./" + record["image"]
-    )
-    row = {"image": image} | {
-        k: record[k] for k in ("frame", "time", "track", "face") if k in record
-    }
+def _flat(record: dict[str, Any]) -> dict[str, Any]:
+    """A record's values by the CSV's names. Each may be an array whose last axis is the faces."""
+    row = {k: record[k] for k in ("image", "frame", "time", "track", "face") if k in record}
     row |= dict(zip(("box_x", "box_y", "box_width", "box_height"), record["box"], strict=True))
     row |= {"score": record["score"], **record["pose"], **(record["expression"] or {})}
     row |= {"camera_source": record["camera"]["source"], "focal": record["camera"]["focal"][0]}
@@ -76,8 +72,43 @@ def csv_row(record: dict[str, Any]) -> dict[str, Any]:
         for axis, values in zip(axes, zip(*record[field], strict=True), strict=True):
             row |= {f"{axis}_{point}": value for point, value in enumerate(values)}
     for field in ("visibility", "self_occluded", "error", "identity"):
-        row |= {f"{field}_{index}": value + 0 for index, value in enumerate(record[field] or ())}
+        if record[field] is not None:
+            row |= {f"{field}_{index}": value + 0 for index, value in enumerate(record[field])}
     return row
+
+
+def csv_row(record: dict[str, Any]) -> dict[str, Any]:
+    # A spreadsheet would run "=..." as a formula; "./=..." is text, and the same file.
+    image = record["image"]
+    return _flat(record) | {"image": "./" * (image.lstrip()[:1] in "=+-@") + image}
+
+
+def columns(faces: Faces, names: Sequence[Any] | None = None) -> dict[str, np.ndarray]:
+    """The CSV file's columns, not rounded, with a row for each face that is `valid`.
+
+    Args:
+        names: of the images, for the column "image". By default it holds `image_index`.
+
+    Example:
+        table = pandas.DataFrame(jfc.columns(jfc.predict(model, images), paths))
+    """
+    faces = jax.tree.map(np.asarray, faces)
+    faces, record = faces[faces.valid], dict[str, Any]()
+    for name in (*DECIMALS, "self_occluded"):
+        field = getattr(faces, name)
+        record[name] = None if field is None else np.moveaxis(field, 0, -1)
+    images, order = faces.image_index, np.argsort(faces.image_index, kind="stable")
+    within = np.arange(len(images)) - np.searchsorted(images[order], images[order])
+    record |= {
+        "image": images if names is None else np.array(list(map(str, names)), object)[images],
+        "face": within[np.argsort(order)],
+        "score": np.full(len(faces), np.nan) if faces.score is None else faces.score,
+        "pose": dict(zip(ANGLES, record["pose"], strict=True)),
+        "camera": {"source": np.take(SOURCES, faces.camera.source), "focal": faces.camera.focal.T},
+    }
+    if faces.expression is not None:
+        record["expression"] = dict(zip(faces.expression_names, record["expression"], strict=True))
+    return _flat(record if faces.track is None else record | {"track": faces.track})
 
 
 def coco_result(record: dict[str, Any], image_id: Any, category_id: Any) -> dict[str, Any]:
