@@ -14,6 +14,7 @@ from jfacecascade.training.linear import Solving, solve_stages
 from jfacecascade.training.shape_calibration import calibrate_shape_model
 
 from support import report, samplers, sets
+from support.made_sets import kept
 from support.provenance import PHOTOS, recorded
 
 MILD = {
@@ -25,12 +26,6 @@ MILD = {
     "box_lean": 0.55,
 }
 NAMES = ("300w", "merl-rav", "300w-lp")
-
-
-def kept(name, make):
-    if not (folder := sets.RUNS / name).exists():
-        jfc.save(make(), folder)
-    return jfc.load(folder)
 
 
 def trained(phase, shape_model, schedule, **augmentation):

@@ -15,6 +15,8 @@ TERMS = {
     "COFW": "CC BY 4.0; credit Burgos-Artizzu, Perona and Dollár 2013",
     "COFW occluder masks": "none stated",
     "WIDER FACE": "CC BY-NC-ND 4.0",
+    "FairFace": "CC BY 4.0; credit Kärkkäinen and Joo 2021",
+    "CEW": "none found; treat as research only",
     "ICT-FaceKit": "MIT",
     "MaskTheFace": "MIT",
     "YuNet": "MIT",

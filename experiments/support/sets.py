@@ -38,6 +38,9 @@ FILES = {
     "merl-rav-train": UNPACKED / "aflw/merl-rav-train.json",
     "merl-rav-test": UNPACKED / "aflw/merl-rav-test.json",
     "aflw2000": UNPACKED / "aflw/aflw2000.json",
+    "fairface-train": UNPACKED / "fairface/train.json",
+    "fairface-val": UNPACKED / "fairface/val.json",
+    "cew-train": UNPACKED / "cew/train.json",
     "pointing04": SHARED / "pointing04/test.json",
 }
 

@@ -8,21 +8,19 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
 from jfacecascade.geometry.frames import rotation_2d
-from jfacecascade.io.labels.table import NO_POSITION, VISIBLE
+from jfacecascade.training.hardships import backlit, put_on_gear
 from jfacecascade.training.occluders import Occluders, filling, occlude, paste
 
-SAMPLE_SIDE = 160
 BOX_PER_EXTENT = 1.05  # a typical detector's box side, over the longer side of the points' extent
 _LEVELS = np.linspace(0, 1, 256, dtype=np.float32)
-_NOISE = (
-    np.random.default_rng(0).normal(0, 1, (2 * SAMPLE_SIDE, 2 * SAMPLE_SIDE)).astype(np.float32)
-)
+_NOISE = np.random.default_rng(0).normal(0, 1, (320, 320)).astype(np.float32)
 
 
 @dataclasses.dataclass(frozen=True)
 class Augmentation:
     """How far samples stray from their photos. Spreads are standard deviations."""
 
+    side: int = 160  # of a sample, of which a face takes a little over half
     roll: float = 14.0  # degrees
     wide_roll_share: float = 0.2  # these get any roll up to 55°
     stretch: float = 0.05
@@ -36,9 +34,22 @@ class Augmentation:
     box_scale: float = 0.11
     exact_box_share: float = 0.0  # these instead get the box around the points, barely jittered
     occluded_share: float = 0.45
+    gear_share: float = 0.0  # with glasses, bars, a helmet or something in the mouth
+    backlit_share: float = 0.0
     degraded_share: float = 0.3  # blurred, down to the detail of a 28 px face
     cut_share: float = 0.08  # by the edge of the image
     occluders: Occluders = dataclasses.field(default_factory=Occluders)
+
+
+@dataclasses.dataclass(frozen=True)
+class Portrait:
+    """A labelled face with its surroundings."""
+
+    pixels: UInt8[np.ndarray, "H W *rgb"]
+    points: Float[np.ndarray, "D 2"]  # NaN where there is no position
+    outline: Float[np.ndarray, "P 2"]  # points from brow to chin, around which its box is drawn
+    parts: Float[np.ndarray, "3 2"]  # the eyes and the mouth; NaN if the layout lacks them
+    mirror: Int[np.ndarray, "_"]  # empty if the layout has none
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +58,7 @@ class Sample:
     box: Float[np.ndarray, "4"]
     side: float  # of the box before its jitter
     points: Float[np.ndarray, "D 2"]  # NaN where there is no position
-    flags: Int[np.ndarray, "D"]
+    order: Int[np.ndarray, "D"]  # which of the portrait's points each one was
     covered: Bool[np.ndarray, "D"]  # by something pasted, or outside the image
 
 
@@ -57,60 +68,64 @@ def extent(points: Float[np.ndarray, "*faces D 2"]) -> tuple[np.ndarray, np.ndar
     return (low + high) / 2, high - low
 
 
-def augment_face(
-    rng: np.random.Generator,
-    settings: Augmentation,
-    photo: UInt8[np.ndarray, "H W *rgb"],
-    points: Float[np.ndarray, "D 2"],
-    flags: Int[np.ndarray, "D"],
-    mirror: Int[np.ndarray, "_"],  # empty if the layout has none
-    outline: Float[np.ndarray, "P 2"],
-) -> Sample:
-    """One random sample of a face. Its box is drawn around `outline`, points from brow to chin."""
+def augment_face(rng: np.random.Generator, settings: Augmentation, face: Portrait) -> Sample:
+    """One random sample of a face."""
+    photo, outline, parts, order = (
+        face.pixels,
+        face.outline,
+        face.parts,
+        np.arange(len(face.points)),
+    )
     roll = (
         rng.uniform(-55, 55)
         if rng.random() < settings.wide_roll_share
         else rng.normal(0, settings.roll)
     )
-    linear = rotation_2d(roll) @ (
-        np.eye(2) + rng.normal(0, settings.stretch, (2, 2)) * [[1, 0.5], [0.5, 1]]
-    )
-    if rng.random() < 0.5 and len(mirror):
-        linear, points, flags = linear * [-1, 1], points[mirror], flags[mirror]
+    upright = rotation_2d(roll)
+    linear = upright @ (np.eye(2) + rng.normal(0, settings.stretch, (2, 2)) * [[1, 0.5], [0.5, 1]])
+    if rng.random() < 0.5 and len(face.mirror):
+        linear, order = linear * [-1, 1], face.mirror
+    points = face.points[order]
+    has_position = np.isfinite(points[:, 0])
     centre, size = extent(outline @ linear.T)
-    side = rng.uniform(82, 100)
+    side = rng.uniform(82, 100) * settings.side / 160
     zoom = side / (BOX_PER_EXTENT * size.max())
     outside = ((points < -0.5) | (points > np.array(photo.shape[1::-1]) - 0.5)).any(1)
-    middle, tilt = (SAMPLE_SIDE - 1) / 2, rng.normal(0, settings.keystone / side, 2)
+    middle, tilt = (settings.side - 1) / 2, rng.normal(0, settings.keystone / side, 2)
     depth = np.append(tilt @ linear, -tilt @ centre) * zoom + (0, 0, 1)
     matrix = np.vstack([np.column_stack([zoom * linear, -zoom * centre]) + middle * depth, depth])
-    points = points @ matrix[:, :2].T + matrix[:, 2]
-    points, shape = points[:, :2] / points[:, 2:], (SAMPLE_SIDE, SAMPLE_SIDE)
+
+    def warped(places: Float[np.ndarray, "P 2"]) -> Float[np.ndarray, "P 2"]:
+        rays = places @ matrix[:, :2].T + matrix[:, 2]
+        return rays[:, :2] / rays[:, 2:]
+
+    points, shape = warped(points), (settings.side, settings.side)
     # Tight photos are mostly mirrored at their edges, or the black rim would give the face away.
     rim = cv2.BORDER_CONSTANT if outside.any() or rng.random() < 0.35 else cv2.BORDER_REFLECT
     pixels = cv2.warpPerspective(photo, matrix, shape, borderMode=rim)
     cover = np.zeros(shape, np.uint8)
     if rng.random() < settings.occluded_share:
-        placed = points[np.isfinite(points[:, 0])]
+        placed = points[has_position]
         placed = placed if len(placed) else rng.normal(middle, side / 4, (4, 2))
         cover = occlude(
-            rng, settings.occluders, pixels, placed, np.full(2, SAMPLE_SIDE / 2), side, roll
+            rng, settings.occluders, pixels, placed, np.full(2, settings.side / 2), side, roll
         )
+    if settings.gear_share and rng.random() < settings.gear_share and np.isfinite(parts).all():
+        textures = settings.occluders.textures or [photo]
+        cover = np.maximum(cover, put_on_gear(rng, textures, pixels, warped(parts), side * upright))
+    if settings.backlit_share and rng.random() < settings.backlit_share:
+        pixels = backlit(rng, pixels, warped(outline), side * upright)
     pixels = relight(rng, pixels, side, settings.degraded_share)
     if rng.random() < settings.cut_share:
-        turns, cut = int(rng.integers(4)), int(SAMPLE_SIDE / 2 - side * rng.uniform(0.15, 0.6))
+        turns, cut = int(rng.integers(4)), int(settings.side / 2 - side * rng.uniform(0.15, 0.6))
         np.rot90(pixels, turns)[:cut], np.rot90(cover, turns)[:cut] = 0, 255
-    columns, rows = (
-        np.clip(np.where(flags[:, None] == NO_POSITION, 0, points) + 0.5, 0, SAMPLE_SIDE - 1)
-        .astype(int)
-        .T
-    )
-    covered = ((cover[rows, columns] > 127) | outside) & (flags != NO_POSITION)
+    columns, rows = np.fmin(np.fmax(points + 0.5, 0), settings.side - 1).astype(int).T
+    covered = ((cover[rows, columns] > 127) | outside) & has_position
 
     jitter, blend = rng.normal(0, settings.box_shift, 2), rng.random()
     down, scale = np.array([blend, 1 - blend]) @ settings.box_styles
-    lean = (np.nanmean(outline, 0) @ linear.T - centre) @ rotation_2d(roll)[:, 0] * zoom / side
-    jitter += rotation_2d(roll) @ (settings.box_lean * (1 - blend) * lean, down)
+    lean = (outline.mean(0) @ linear.T - centre) @ upright[:, 0] * zoom / side
+    jitter += upright @ (settings.box_lean * (1 - blend) * lean, down)
     box_side = side * scale * math.exp(rng.normal(0, settings.box_scale))
     if settings.exact_box_share and rng.random() < settings.exact_box_share:
         jitter, box_side = (
@@ -118,17 +133,15 @@ def augment_face(
             zoom * math.sqrt(size.prod()) * rng.normal(1, 0.02),
         )
     corner = middle + side * jitter - box_side / 2
-    return Sample(pixels, np.array([*corner, box_side, box_side]), side, points, flags, covered)
+    return Sample(pixels, np.array([*corner, box_side, box_side]), side, points, order, covered)
 
 
 def augment_background(
-    rng: np.random.Generator,
-    occluders: Occluders,
-    photo: UInt8[np.ndarray, "H W *rgb"],
-    points: Float[np.ndarray, "D 2"],
+    rng: np.random.Generator, settings: Augmentation, portrait: Portrait
 ) -> Sample:
     """A sample without a face: a box well off the labelled one, around a small part of it, or on it fully covered."""
-    face, size = extent(points)
+    photo, occluders = portrait.pixels, settings.occluders
+    face, size = extent(portrait.points)
     centre, side = face + rng.normal(0, 0.06 * size), size.max() * rng.uniform(0.9, 1.25)
     covered = rng.random() < 0.25
     while (
@@ -136,33 +149,32 @@ def augment_background(
     ):
         centre = rng.uniform(0, photo.shape[1::-1])
         side = size.max() * math.exp(rng.uniform(-1.6, 0.3))
-    linear = 96 / side * rotation_2d(rng.normal(0, 12) if covered else rng.uniform(-180, 180))
-    matrix = np.column_stack([linear, SAMPLE_SIDE / 2 - linear @ centre])
+    box_side = 0.6 * settings.side
+    linear = box_side / side * rotation_2d(rng.normal(0, 12) if covered else rng.uniform(-180, 180))
+    matrix = np.column_stack([linear, settings.side / 2 - linear @ centre])
     rim = cv2.BORDER_CONSTANT if covered or rng.random() < 0.6 else cv2.BORDER_REPLICATE
-    pixels = cv2.warpAffine(photo, matrix, (SAMPLE_SIDE, SAMPLE_SIDE), borderMode=rim)
+    pixels = cv2.warpAffine(photo, matrix, (settings.side, settings.side), borderMode=rim)
     if covered:
         # A small piece, upside down, since the textures are photos of faces.
         cover = filling(rng, occluders.textures or [photo], 70)[::-1]
         sprite, axes = (
             np.dstack([cover, np.full(cover.shape[:2], 255, np.uint8)]),
-            np.diag(rng.uniform(90, 170, 2)),
+            np.diag(rng.uniform(90, 170, 2)) * box_side / 96,
         )
         paste(
             pixels,
             np.zeros(pixels.shape[:2], np.uint8),
             sprite,
-            np.full(2, SAMPLE_SIDE / 2),
+            np.full(2, settings.side / 2),
             axes,
             1.0,
         )
     elif rng.random() < 0.4:
-        middle = np.full(2, SAMPLE_SIDE / 2)
-        occlude(rng, occluders, pixels, middle[None], middle, 110, 0)
-    pixels = relight(rng, pixels, 96, 0.3)
-    box = np.array([SAMPLE_SIDE / 2 - 48] * 2 + [96] * 2)
-    return Sample(
-        pixels, box, 96, points * np.nan, np.full(len(points), VISIBLE), np.zeros(len(points), bool)
-    )
+        middle = np.full(2, settings.side / 2)
+        occlude(rng, occluders, pixels, middle[None], middle, 110 * box_side / 96, 0)
+    pixels = relight(rng, pixels, box_side, 0.3)
+    box = np.array([(settings.side - box_side) / 2] * 2 + [box_side] * 2)
+    return Sample(pixels, box, box_side, np.zeros((0, 2)), np.zeros(0, int), np.zeros(0, bool))
 
 
 def relight(

@@ -7,8 +7,9 @@ from typing import Any
 
 import cv2
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, UInt8
+from jaxtyping import Array, Bool, Float, Int
 
+from jfacecascade.geometry.layouts import EYES, IBUG68
 from jfacecascade.image.crops import Crop
 from jfacecascade.io.checksums import checksum_of
 from jfacecascade.io.images import read_image
@@ -17,14 +18,16 @@ from jfacecascade.pytree import Struct
 from jfacecascade.runtime.threads import map_in_order
 from jfacecascade.training.augment import (
     BOX_PER_EXTENT,
-    SAMPLE_SIDE,
     Augmentation,
+    Portrait,
     augment_background,
     augment_face,
     extent,
 )
 
-STORED_EXTENT = 130  # pixels; faces are kept no larger, so that one bilinear warp does not alias
+# Of a sample's side. Faces are kept no larger, so that one bilinear warp does not alias.
+STORED_EXTENT = 13 / 16
+PARTS = (*EYES, IBUG68.group("inner_lips"))
 
 
 class Batch(Struct):
@@ -37,9 +40,9 @@ class Batch(Struct):
     is_face: Bool[Array, "B"]
     points: Float[Array, "B D 2"]
     has_position: Bool[Array, "B D"]
-    visible: Bool[Array, "B D"]
+    visible: Float[Array, "B D"]  # 0 or 1, or a teacher's probability
     visibility_known: Bool[Array, "B D"]
-    self_occluded: Bool[Array, "B D"]
+    self_occluded: Float[Array, "B D"]  # the same, for a point that is hidden
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,10 +55,26 @@ class Source:
     # Points from brow to chin that set each face's box, where the labelled ones do not span it.
     outlines: Float[np.ndarray, "N P 2"] | None = None
     are_faces: bool = True  # if not, they are what a detector took for faces
+    # Sources with the same name place their points alike. "" is how the model places them.
+    convention: str = ""
+    # In place of the flags, which cannot tell doubt, nor give a place to what the head hides.
+    visibility: Float[np.ndarray, "N D"] | None = None
+    self_occlusion: Float[np.ndarray, "N D"] | None = None
 
     @property
     def extents(self) -> Float[np.ndarray, "N P 2"]:
         return self.labels.points if self.outlines is None else self.outlines
+
+    def __getitem__(self, faces: Any) -> "Source":
+        rows = {k: v[faces] for k, v in vars(self).items() if isinstance(v, np.ndarray | Labels)}
+        return dataclasses.replace(self, **rows)
+
+    def occlusion(self, face: int) -> tuple[Float[np.ndarray, "D"], Float[np.ndarray, "D"], bool]:
+        """Whether each point is visible, whether the head is what hides it, and whether that is known."""
+        if self.visibility is not None and self.self_occlusion is not None:
+            return self.visibility[face], self.self_occlusion[face], True
+        flags, known = self.labels.flags[face], self.labels.visibility_labelled[face]
+        return flags == VISIBLE, (flags == NO_POSITION) & known, known
 
 
 class Sampler:
@@ -71,7 +90,9 @@ class Sampler:
         self.sources, self.settings = sources, settings
         self.colour, self._cached_faces = colour, cached_faces
         self._cache: collections.OrderedDict[tuple[int, int], Any] = collections.OrderedDict()
-        self._mirrors = [np.array(s.labels.layout.mirror) for s in sources if s.labels.layout]
+        layouts = [source.labels.layout for source in sources if source.labels.layout]
+        self._mirrors = [np.array(layout.mirror, int) for layout in layouts]
+        self._parts = [layout.members(*PARTS) for layout in layouts]
         self.point_count = max(source.labels.points.shape[1] for source in sources)
         self.face_count = sum(len(source.labels) for source in sources)
 
@@ -89,6 +110,7 @@ class Sampler:
                 own.visibility_labelled,
                 source.outlines is None,
                 shares,
+                (source.convention, source.visibility, source.self_occlusion),
             )
 
         return {
@@ -96,7 +118,7 @@ class Sampler:
             "augmentation": (self.settings, self.colour),
         }
 
-    def _face(self, source: int, face: int) -> tuple[np.ndarray, ...]:
+    def _face(self, source: int, face: int) -> Portrait:
         if (found := self._cache.get((source, face))) is None:
             found = self._read_face(source, face)
             self._cache[source, face] = found
@@ -104,10 +126,7 @@ class Sampler:
                 self._cache.popitem(last=False)
         return found
 
-    def _read_face(
-        self, source: int, face: int
-    ) -> tuple[UInt8[np.ndarray, "H W *rgb"], np.ndarray, np.ndarray]:
-        """The face with its surroundings, and its points and outline there."""
+    def _read_face(self, source: int, face: int) -> Portrait:
         labels = self.sources[source].labels
         image, outline = (
             read_image(labels.paths[face], grey=not self.colour),
@@ -121,13 +140,15 @@ class Sampler:
         )
         high = np.maximum(centre + 1.5 * size.max(), low + 8).astype(int)
         window = image[low[1] : high[1], low[0] : high[0]]
-        zoom = min(STORED_EXTENT / float(size.max()), 1.0)
+        zoom = min(STORED_EXTENT * self.settings.side / float(size.max()), 1.0)
         picture = cv2.resize(window, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-        return (
-            picture,
-            (labels.points[face] - low + 0.5) * zoom - 0.5,
-            (outline - low + 0.5) * zoom - 0.5,
-        )
+        points, outline = ((own - low + 0.5) * zoom - 0.5 for own in (labels.points[face], outline))
+        weights = self._parts[source] * np.isfinite(points[:, 0])
+        with np.errstate(invalid="ignore"):
+            parts = weights @ np.nan_to_num(points) / weights.sum(1, keepdims=True)
+        parts[:2] = np.where(np.isnan(parts[:2]), parts[1::-1], parts[:2])  # a profile has one eye
+        placed = outline[np.isfinite(outline[:, 0])]
+        return Portrait(picture, points, placed, parts, self._mirrors[source])
 
     def read_all(self) -> None:
         """Fill the cache, so that the workers share it."""
@@ -156,36 +177,25 @@ class Sampler:
         self, rng: np.random.Generator, sources: np.ndarray, faces: np.ndarray, is_face: np.ndarray
     ) -> Batch:
         """One sample of each given face, or of its background."""
-        size = len(faces)
-        pixels = np.empty((size, SAMPLE_SIDE, SAMPLE_SIDE, *[3] * self.colour), np.uint8)
+        size, side = len(faces), self.settings.side
+        pixels = np.empty((size, side, side, *[3] * self.colour), np.uint8)
         boxes, sides = np.empty((size, 4), np.float32), np.empty(size, np.float32)
         points = np.full((size, self.point_count, 2), np.nan, np.float32)
-        visible, known, self_occluded = np.zeros((3, size, self.point_count), bool)
+        visible, self_occluded = np.zeros((2, size, self.point_count), np.float32)
+        known = np.zeros((size, self.point_count), bool)
         for row, (source, face) in enumerate(zip(sources.tolist(), faces.tolist(), strict=True)):
-            labels, (picture, placed, outline) = (
-                self.sources[source].labels,
-                self._face(source, face),
-            )
-            if is_face[row]:
-                sample = augment_face(
-                    rng,
-                    self.settings,
-                    picture,
-                    placed,
-                    labels.flags[face],
-                    self._mirrors[source],
-                    outline,
-                )
-            else:
-                sample = augment_background(rng, self.settings.occluders, picture, placed)
+            augment = augment_face if is_face[row] else augment_background
+            sample = augment(rng, self.settings, self._face(source, face))
             pixels[row], boxes[row], sides[row] = sample.pixels, sample.box, sample.side
-            own = np.s_[row, : len(placed)]
-            points[own] = sample.points
-            visible[own] = (sample.flags == VISIBLE) & ~sample.covered
-            known[own] = (sample.covered | labels.visibility_labelled[face]) & is_face[row]
-            self_occluded[own] = (sample.flags == NO_POSITION) & labels.visibility_labelled[face]
+            if is_face[row]:
+                seen, by_head, labelled = self.sources[source].occlusion(face)
+                own, seen = np.s_[row, : len(seen)], seen[sample.order]
+                points[own], known[own] = sample.points, sample.covered | labelled
+                visible[own] = seen * ~sample.covered
+                # What hides a point that was in sight is the thing that was pasted on.
+                self_occluded[own] = by_head[sample.order] * np.where(sample.covered, 1.0 - seen, 1)
         ones = np.ones((size, 2), np.float32)
-        crop = Crop(pixels, 0 * ones, ones[:, 0], SAMPLE_SIDE * ones)  # type: ignore[arg-type]
+        crop = Crop(pixels, 0 * ones, ones[:, 0], side * ones)  # type: ignore[arg-type]
         has_position = np.isfinite(points[..., 0])
         arrays = (
             boxes,

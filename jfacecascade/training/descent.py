@@ -25,6 +25,7 @@ from jfacecascade.runtime.processes import batches_ahead
 
 Weights = TypeVar("Weights")
 PART = 8  # samples made from one seed
+BY_SAMPLE = jax.P(None, "faces")  # of arrays whose first axis is the chunk
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,9 +118,7 @@ def descend(
     grain = math.lcm(chunks * mesh.size, PART * jax.process_count())
     part_count = -(-schedule.batch_size // grain) * grain // PART
 
-    def update(carry: Any, batch: Any) -> tuple[Any, Array]:
-        weights, moments = carry
-
+    def own_gradient(weights: Weights, batch: Any) -> tuple[Weights, Array]:
         def add_chunk(total: Any, chunk: Any) -> tuple[Any, Array]:
             with jax.default_matmul_precision("highest"):  # losses multiply pixel coordinates
                 value, gradient = jax.value_and_grad(loss)(weights, chunk)
@@ -130,10 +129,19 @@ def descend(
             gradient, values = add_chunk(total, jax.tree.map(lambda part: part[0], batch))
         else:
             gradient, values = jax.lax.scan(add_chunk, total, batch)
+        return jax.lax.pmean((gradient, values.mean()), "faces")
+
+    # The devices meet once per step, and not after every chunk.
+    specs = {"in_specs": (jax.P(), BY_SAMPLE), "out_specs": jax.P(), "check_vma": False}
+    mean_gradient = jax.shard_map(own_gradient, mesh=mesh, **specs)  # type: ignore[call-overload]
+
+    def update(carry: Any, batch: Any) -> tuple[Any, Array]:
+        weights, moments = carry
+        gradient, value = mean_gradient(weights, batch)
         # One broken sample must not end a run of hours.
         gradient = jax.tree.map(lambda part: jnp.where(jnp.isfinite(part), part, 0), gradient)
         change, moments = optimiser.update(gradient, moments, weights)
-        return (optax.apply_updates(weights, change), moments), values.mean()
+        return (optax.apply_updates(weights, change), moments), value
 
     leaves, structure = jax.tree.flatten((weights, jax.jit(optimiser.init)(weights)))
     first, run = 0, {}
@@ -161,7 +169,7 @@ def descend(
     own_parts = own_share(range(part_count))
     batch_of = functools.partial(_batch_of, make_batch, schedule.seed, own_parts, chunks)
     progress = tqdm(steps, "training", schedule.steps, initial=first, unit="step", disable=None)
-    by_sample = jax.NamedSharding(mesh, jax.P(None, "faces"))
+    by_sample = jax.NamedSharding(mesh, BY_SAMPLE)
     for step, batch in zip(progress, batches_ahead(batch_of, steps, schedule.workers), strict=True):
         batch = jax.make_array_from_process_local_data(by_sample, batch)
         jax.block_until_ready(carry)  # the next batch is made meanwhile, but no more than that

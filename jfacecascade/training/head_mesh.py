@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jfacecascade.geometry.layouts import IBUG68, Layout
 from jfacecascade.geometry.rotations import rotation_from_pose
@@ -32,6 +32,11 @@ POINT_NOISE_MM, OUTLINE_NOISE_MM, EYELID_NOISE_MM = 1.5, 5.0, 0.8
 EYELIDS = {"eyeBlink_R": ([37, 38], [41, 40]), "eyeBlink_L": ([43, 44], [47, 46])}  # upper, lower
 
 
+def levelling() -> Float[np.ndarray, "3 3"]:
+    """Takes the mesh's rows, in centimetres, to the head's own axes and to millimetres."""
+    return np.asarray(rotation_from_pose(jnp.array([-MESH_PITCH, 0, 0]))).T * 10
+
+
 def build_shape_model(
     mesh: Mapping[str, np.ndarray],
     layout: Layout,
@@ -42,7 +47,7 @@ def build_shape_model(
 
     The paper's basis keeps that share of the variance of identity and expression together.
     """
-    level = np.asarray(rotation_from_pose(jnp.array([-MESH_PITCH, 0, 0]))).T * 10  # and cm to mm
+    level = levelling()
     vertices, chosen, places = mesh["neutral"] @ level, mesh["landmarks68"], layout.place_matrix()
     identity, expression = (mesh[name][:, chosen] @ level for name in ("identity", "expression"))
     names = list(mesh["expression_names"])
@@ -122,21 +127,22 @@ def _smooth_normals(
     return normals / np.linalg.norm(normals, axis=1, keepdims=True)
 
 
+def cheek_before(vertices: Float[np.ndarray, "V 3"], vertex: int) -> Int[np.ndarray, "C"]:
+    """The vertices level with an outline point and in front of it, short of the nose and lips."""
+    x, y, z = vertices[vertex]
+    level = np.abs(vertices[:, 1] - y) < 2
+    beside = np.sign(x) * vertices[:, 0] >= min(32, 0.6 * abs(x))
+    return np.flatnonzero(level & (vertices[:, 2] >= z) & beside)
+
+
 def _silhouette_slide(
     vertices: np.ndarray, chosen: np.ndarray, outline: np.ndarray
 ) -> Float[np.ndarray, "Y 68 3"]:
     """Where each outline point is labelled at each yaw: on the far side it moves to the cheek's edge."""
     slide = np.zeros((YAW_KNOTS, 68, 3))
     for point in np.flatnonzero(outline):
-        start = vertices[chosen[point]]
+        start, cheek = vertices[chosen[point]], vertices[cheek_before(vertices, chosen[point])]
         side = np.sign(start[0])
-        level = np.abs(vertices[:, 1] - start[1]) < 2
-        # The cheek in front of the point, short of the nose and lips.
-        cheek = vertices[
-            level
-            & (vertices[:, 2] >= start[2])
-            & (side * vertices[:, 0] >= min(32, 0.6 * abs(start[0])))
-        ]
         for knot, angle in enumerate(np.linspace(-np.pi / 2, np.pi / 2, YAW_KNOTS)):
             if side * angle < -1e-6:
                 outward = side * np.array([np.cos(angle), 0, -np.sin(angle)])

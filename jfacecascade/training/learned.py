@@ -27,7 +27,7 @@ class Learning(Struct):
 
     stages: tuple[Stage, ...]
     assessment_map: Float[Array, "_ 2*D+1"]
-    # Per source, a correction to the linear map from the model's points to that source's layout.
+    # Per layout and convention, a correction to the linear map from the model's points to those.
     corrections: Float[Array, "S P D"]
 
 
@@ -73,7 +73,9 @@ def sample_loss(
         visibility = jnp.clip(to_source @ state.visibility, 1e-6, 1 - 1e-6)
         # Where occlusion is not labelled, a point counts as visible only as far as the model agrees.
         assumed = 0.3 * sample.has_position * lax.stop_gradient(visibility) ** 2
-        surprise = -jnp.log(jnp.where(sample.visible, visibility, 1 - visibility))
+        surprise = -sample.visible * jnp.log(visibility) - (1 - sample.visible) * jnp.log1p(
+            -visibility
+        )
         occlusion = jnp.mean(jnp.where(sample.visibility_known, 1, assumed) * surprise)
         total += (1.0 if number + 1 == len(model.stages) else 0.5) * (50 * error + 1.5 * occlusion)
         # Later stages teach earlier ones through the context and the visibility. Each corrects
@@ -86,7 +88,7 @@ def sample_loss(
     distances, error = lax.stop_gradient((distances, error))
     log_error = to_source @ assessment.log_error
     spread = jnp.sum(placed * (jnp.minimum(distances * jnp.exp(-log_error), 20) + log_error))
-    hidden = sample.visibility_known & ~sample.visible
+    hidden = sample.visibility_known * (1 - sample.visible)
     cause = optax.sigmoid_binary_cross_entropy(
         to_source @ assessment.self_occlusion, sample.self_occluded
     )
@@ -113,11 +115,13 @@ def train_descriptors(
     """
     assert model.assessment_map is not None
     maps = jnp.asarray(layout_maps(model.layout, sampler))
-    foreign = np.array([source.labels.layout != model.layout for source in sampler.sources])
+    kinds = [(source.labels.layout, source.convention) for source in sampler.sources]
+    first_alike = np.array([kinds.index(kind) for kind in kinds])
+    foreign = np.array([kind != (model.layout, "") for kind in kinds])
 
     def loss(weights: Learning, batch: Batch) -> Float[Array, ""]:
         known = 0 if places is None else places - maps
-        corrections = (known + 0.02 * weights.corrections) * foreign[:, None, None]
+        corrections = (known + 0.02 * weights.corrections[first_alike]) * foreign[:, None, None]
         each = functools.partial(sample_loss, _with_weights(model, weights))
         return jax.vmap(each)(maps[batch.source], corrections[batch.source], batch).mean()
 

@@ -244,7 +244,7 @@ def _visibility_rows(
         now = cascade.update_visibility(stage, features, state).visibility
         # Where there is no label, the learned answer stands.
         target = 4 * jnp.where(sample.visibility_known, sample.visible - now, 0)
-        return inputs, target[:, None], jnp.ones_like(sample.visible), jnp.ones(())
+        return inputs, target[:, None], jnp.ones_like(sample.has_position), jnp.ones(())
     target = (
         sample.visible
         - state.visibility
