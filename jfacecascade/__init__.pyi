@@ -37,6 +37,7 @@ from .geometry.frames import Frame as Frame
 from .geometry.layouts import Layout as Layout
 from .geometry.rotations import pose_from_rotation as pose_from_rotation
 from .geometry.rotations import rotation_from_pose as rotation_from_pose
+from .head.mesh import Mesh as Mesh
 from .head.perspective import Head as Head
 from .head.perspective import fit_perspective as fit_perspective
 from .head.shape_model import ShapeModel as ShapeModel
@@ -49,8 +50,10 @@ from .image.crops import crop_face as crop_face
 from .image.sampling import sample_patches as sample_patches
 from .image.sampling import sample_view as sample_view
 from .inference.align import align as align
+from .inference.blinks import Blinks as Blinks
 from .inference.detect import detect as detect
 from .inference.draw import draw as draw
+from .inference.mesh import mesh as mesh
 from .inference.predict import predict as predict
 from .inference.track import Tracker as Tracker
 from .io.checkpoints.store import load as load

@@ -1,5 +1,6 @@
 """What the cascade and the multi-view method have in common."""
 
+import dataclasses
 from typing import TYPE_CHECKING
 
 from jaxtyping import Array, ArrayLike, Float, Real
@@ -8,6 +9,7 @@ from jfacecascade.descriptors.features import State
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.frames import Frame
 from jfacecascade.geometry.layouts import Layout
+from jfacecascade.head.details import DetailModel, Details
 from jfacecascade.head.shape_model import ShapeModel
 from jfacecascade.image.crops import Crop, Cropping
 from jfacecascade.provenance import Provenance
@@ -29,6 +31,7 @@ class Estimator(Struct):
 
     provenance: Provenance = static(default=Provenance(), kw_only=True)
     detector: str = static(default="detector", kw_only=True)  # the shipped one that goes with it
+    detail_model: DetailModel | None = dataclasses.field(default=None, kw_only=True)
 
     if TYPE_CHECKING:  # fields of every subclass
 
@@ -56,6 +59,13 @@ class Estimator(Struct):
     ) -> tuple[State, Assessment | None]:
         """The answer for a box. `frame` says where the face is expected, and how it is rolled."""
         raise NotImplementedError
+
+    def details(self, crop: Crop, state: State) -> Details | None:
+        if self.detail_model is None:
+            return None
+        return self.detail_model(
+            self.shape_model, crop, state.landmarks, state.visibility, state.fit
+        )
 
     @property
     def starts_coarsely(self) -> bool:

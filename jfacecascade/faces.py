@@ -21,8 +21,12 @@ from jfacecascade.geometry.boxes import can_hold_face
 from jfacecascade.geometry.cameras import Camera, assumed_camera
 from jfacecascade.geometry.frames import frame_from_box
 from jfacecascade.geometry.layouts import IBUG68, Layout
+from jfacecascade.head.details import Details, eye_middles
+from jfacecascade.head.expressions import ACTION_UNITS, NAMES, action_units
+from jfacecascade.head.eyes import gaze_angles
 from jfacecascade.head.perspective import fit_perspective
-from jfacecascade.head.shape_model import GRAZING, ShapeModel, facing
+from jfacecascade.head.shape_model import GRAZING, ShapeModel, deform, facing
+from jfacecascade.head.weak_perspective import Fit, fit_pose_shape, fit_shape
 from jfacecascade.image.crops import crop_face
 from jfacecascade.image.pixels import as_batch, to_grey, to_levels
 from jfacecascade.pytree import Struct, static
@@ -51,6 +55,10 @@ class Faces(Struct, kind="faces"):
     camera_rotation: Float[Array, "F 3 3"]  # from the head's own frame to the camera's
     camera_translation: Float[Array, "F 3"]  # in millimetres
     camera: Camera
+    iris: Float[Array, "F 2 2"] | None = None  # centres in pixels, the subject's right eye first
+    iris_radius: Float[Array, "F 2"] | None = None
+    gaze: Float[Array, "F 2"] | None = None  # pitch and yaw in degrees; 0, 0 looks into the lens
+    expression_seen: Float[Array, "F E"] | None = None  # the probability that its part is visible
     track: Int[Array, "F"] | None = None  # the face's number in a video
     expression_names: tuple[str, ...] = static(default=())
     layout: Layout = static(default=IBUG68)
@@ -60,6 +68,15 @@ class Faces(Struct, kind="faces"):
         """The 3D landmarks in the camera's frame."""
         turned = self.camera_rotation[..., None, :, :] * self.landmarks_3d[..., None, :]
         return turned.sum(-1) + self.camera_translation[..., None, :]
+
+    @property
+    def action_unit_names(self) -> tuple[str, ...]:
+        return tuple(ACTION_UNITS) if self.expression_names == NAMES else ()
+
+    @property
+    def action_units(self) -> Float[Array, "*F U"] | None:
+        """From 0 to 1. They are sums of expressions, and not calibrated against coded intensities."""
+        return action_units(self.expression) if self.action_unit_names else None
 
     def __len__(self) -> int:
         return len(self.valid)
@@ -73,29 +90,61 @@ class Faces(Struct, kind="faces"):
         return jax.tree.map(lambda field: field[faces], self)
 
 
+def _head_and_fit(
+    model: Estimator, state: State, details: Details | None, identity: Float[Array, "I"] | None
+) -> tuple[ShapeModel, Fit, Bool[Array, "K"] | None]:
+    """The 3D model and its fit once the expression or the identity is known, and what is then held."""
+    head, fit, hold = model.shape_model, state.fit, None
+
+    def with_coefficients(coefficients: Float[Array, "K"]) -> Fit:
+        return fit.replace(
+            coefficients=coefficients, landmarks_3d=deform(head, coefficients, fit.rotation)
+        )
+
+    if identity is not None:
+        # The paper's basis mixes expression into every mode, so none of it can be held.
+        hold = ~head.is_expression & bool(head.expression_names)
+        start = with_coefficients(fit.coefficients.at[: len(identity)].set(identity))
+        fit = fit_pose_shape(head, state.landmarks, state.visibility, start, hold=hold)
+    if model.detail_model and details:
+        # The rotation stays, since it is truer with expressions that were fitted to the points.
+        head = model.detail_model.expressed(head, details.expression)
+        fit = with_coefficients(fit.coefficients[: head.identity_count])
+        if hold is not None:
+            return head, fit, hold[: head.identity_count]
+        fit = fit_shape(head, state.landmarks, state.visibility, fit)
+    return head, fit, hold
+
+
 def face_from(
-    shape_model: ShapeModel,
+    model: Estimator,
     state: State,
     assessment: Assessment | None,
+    details: Details | None,
     camera: Camera | None,
     image_size: Float[Array, "2"],
-    hold: Bool[Array, "K"] | bool = False,
+    identity: Float[Array, "I"] | None = None,
 ) -> Faces:
-    """One face's row of `Faces`, with its perspective fit, which leaves the `hold` coefficients."""
-    fit, landmarks = state.fit, state.landmarks
+    """One face's row of `Faces`, with its perspective fit. `identity` is a track's, which is kept."""
+    (shape_model, fit, hold), landmarks = (
+        _head_and_fit(model, state, details, identity),
+        state.landmarks,
+    )
     # The fit ignores points that are NaN, and without any would read as a head that faces us.
     valid = jnp.isfinite(landmarks).all()
     fit = jax.tree.map(lambda field: jnp.where(valid, field, jnp.nan), fit)
     rounds, camera = (0, assumed_camera(image_size)) if camera is None else (1, camera)
     # An assumed field of view says nothing about the shape, so then only the pose is fitted again.
-    hold = jnp.broadcast_to(~camera.known | hold, fit.coefficients.shape)
+    hold = jnp.broadcast_to(
+        ~camera.known | (False if hold is None else hold), fit.coefficients.shape
+    )
     head = fit_perspective(shape_model, camera, landmarks, state.visibility, fit, rounds, hold)
     inside = ((landmarks >= -0.5) & (landmarks <= image_size - 0.5)).all(-1)
     by_head = (
         assessment.self_occlusion > 0 if assessment else facing(shape_model, fit.rotation) < GRAZING
     )
     identity, expression = jnp.split(head.coefficients, [shape_model.identity_count])
-    return Faces(
+    face = Faces(
         image_index=jnp.zeros((), jnp.int32),
         valid=valid,
         box=state.box,
@@ -115,6 +164,17 @@ def face_from(
         camera_translation=head.translation,
         camera=jax.tree.map(jnp.asarray, camera),
         expression_names=shape_model.expression_names,
+        layout=model.layout,
+    )
+    if not (model.detail_model and details):
+        return face
+    return face.replace(
+        iris=eye_middles(landmarks) + details.iris,
+        iris_radius=details.iris_radius,
+        gaze=gaze_angles(details.gaze),
+        expression=details.expression,
+        expression_seen=model.detail_model.seen(face.visibility),
+        expression_names=NAMES,
     )
 
 
@@ -131,10 +191,10 @@ def analyse_face(
     crop = crop_face(image, usable, model.cropping)
     frame = frame_from_box(usable, UPRIGHT if direction is None else direction)
     state, assessment = model.observe(crop, usable, camera, frame)
-    face = face_from(model.shape_model, state, assessment, camera, crop.image_size)
+    face = face_from(model, state, assessment, model.details(crop, state), camera, crop.image_size)
     valid &= face.valid & can_hold_face(box, crop.image_size)
     score = None if face.score is None else jnp.where(valid, face.score, 0)
-    return face.replace(valid=valid, box=box, score=score, layout=model.layout)
+    return face.replace(valid=valid, box=box, score=score)
 
 
 @jax.jit

@@ -32,7 +32,7 @@ def metadata(kind: str) -> Callable[[Class], Class]:
     return decorate
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+@dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
 class Struct:
     """Subclasses become frozen dataclasses that JAX treats as pytrees, and `jax.export` serialises."""
 

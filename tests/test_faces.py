@@ -53,7 +53,7 @@ def test_every_expression_has_a_finite_gradient_in_any_range(default, floats):
         return jfc.apply(default, image[None], BOXES[:1]).expression[0, index]
 
     step = jax.jit(jax.value_and_grad(expression))
-    values, gradients = zip(*(step(floats[n % len(floats)], n) for n in range(12)), strict=True)
+    values, gradients = zip(*(step(floats[n % len(floats)], n) for n in range(53)), strict=True)
     assert min(values) == 0
     assert all(0 < np.abs(gradient).max() < np.inf for gradient in gradients)
 

@@ -117,7 +117,7 @@ for name in ("300-W full", "COFW-68"):
     points, weight = (
         results[name].labels.points,
         dict(
-            zip(model.shape_model.expression_names, results[name].faces.expression.T, strict=True)
+            zip(results[name].faces.expression_names, results[name].faces.expression.T, strict=True)
         ),
     )
 

@@ -32,7 +32,7 @@ HARD = Augmentation(
     cut_share=0.05,
 )
 RENDERS = 16_000
-ROUNDS = ((Schedule(12_000, 256, 1.5e-3, decay_share=0.5, warm_up=300), HARD),)
+ROUNDS = ((Schedule(12_000, learning_rate=1.5e-3, decay_share=0.5, warm_up=300), HARD),)
 # Each set's share of the samples on a face, and of those without one.
 SHARES = {
     "300w": (0.26, 0.015),
@@ -59,14 +59,18 @@ def config_from(default):
     )
 
 
-def sources(teacher, name, effort=1.0):
-    """The training faces by name, with those that the teacher labels."""
-    own = {key: Source(sets.split(key)[0]) for key in ("300w", "merl-rav", "300w-lp", "cofw")}
+def made_faces(teacher, name, effort=1.0):
+    """The faces that the teacher labels and those rendered from them, by name; and the renders' truth."""
     fairface = made_sets.labelled_by(teacher, f"{name}-fairface", sets.labels("fairface-train"))
     cew = made_sets.labelled_by(teacher, f"{name}-cew", made_sets.cew()[0])
     people = made_sets.at_rest(fairface, teacher.shape_model)
-    renders, _ = made_sets.rendered(f"{name}-renders", people, math.ceil(effort * RENDERS))
-    own |= {"fairface": fairface, "cew": made_sets.with_eyes_shut(cew), "renders": renders}
+    renders, truth = made_sets.rendered(f"{name}-renders", people, math.ceil(effort * RENDERS))
+    return {"fairface": fairface, "cew": made_sets.with_eyes_shut(cew), "renders": renders}, truth
+
+
+def sources(teacher, name, effort=1.0):
+    own = {key: Source(sets.split(key)[0]) for key in ("300w", "merl-rav", "300w-lp", "cofw")}
+    own |= made_faces(teacher, name, effort)[0]
     # These two take their points from a 3D model, and not from a person's judgement.
     return own | {
         key: dataclasses.replace(own[key], convention=key) for key in ("300w-lp", "renders")
@@ -90,14 +94,19 @@ def show(step, model):
     print(f"step {step}: validation NME", *map("{} {:.3f}".format, names, errors), flush=True)
 
 
-def trained(rounds=None, effort=1.0):
+def trained(rounds=None, effort=1.0, batch_size=256):
     """The model after some rounds, or all. `effort` scales the steps."""
     teacher = jfc.load("default")
     model = grown(teacher, config_from(teacher))
     for number, (schedule, augmentation) in enumerate(ROUNDS[:rounds], 1):
         name, steps = f"large-{number}", math.ceil(effort * schedule.steps)
         schedule = dataclasses.replace(
-            schedule, steps=steps, seed=number, workers=sets.WORKERS, save_every=250
+            schedule,
+            steps=steps,
+            batch_size=batch_size,
+            seed=number,
+            workers=sets.WORKERS,
+            save_every=250,
         )
 
         def train(

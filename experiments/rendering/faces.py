@@ -1,20 +1,23 @@
 """A photo's face, rendered again with another expression, gaze, pose and light, and its true labels."""
 
 import cv2
+import jax
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from jfacecascade.head.expressions import LOOKS, looks
+from jfacecascade.head.mesh import ON_OUTLINE
 from jfacecascade.head.weak_perspective import Y_UP
 from jfacecascade.training.occluders import filling
 
 from rendering import variety
-from rendering.head import IRIS_ARM_MM, OUTLINE, Head
+from rendering.head import IRIS_ARM_MM, Head
 from rendering.raster import SIDE, Raster
 
 SCALE = 1.8  # of the raster, in pixels per millimetre; the picture is halved
 TURNED_SHARE = 0.55
 # How far behind the surface a point may lie and still be seen. An outline's is seen edge on.
-HIDDEN_MM = np.where(np.isin(np.arange(68), OUTLINE), 30, 9)
+HIDDEN_MM = np.where(ON_OUTLINE, 30, 9)
 BROWN, PALE = np.array([0.22, 0.13, 0.08]), np.array([0.42, 0.52, 0.58])
 
 
@@ -75,10 +78,12 @@ class Renderer:
             variety.random_expression(rng, head.names),
             variety.random_gaze(rng, rotation),
         )
-        looks = head.coefficients(**variety.looking(gaze))
+        looking = head.coefficients(
+            **dict(zip(LOOKS, np.asarray(jax.jit(looks)(gaze)), strict=True))
+        )
         blink = expression[[head.names.index(f"eyeBlink_{side}") for side in "RL"]]
         sides = np.array([name.endswith("_L") for name in head.names], int)
-        expression += looks * (1 - blink[sides])
+        expression += looking * (1 - blink[sides])
         vertices = head.shaped(person, expression, rng.normal(0, turned, len(head.depths)))
 
         chosen, pivots = head.landmark_vertices(vertices, rotation), head.pivots(vertices)

@@ -6,10 +6,13 @@ import functools
 import jax
 import numpy as np
 import scipy.sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 import jfacecascade as jfc
 from jfacecascade.geometry.layouts import IBUG68
+from jfacecascade.head.expressions import NAMES
+from jfacecascade.head.mesh import ON_OUTLINE, Surface
 from jfacecascade.head.shape_model import deform
 from jfacecascade.head.weak_perspective import Y_UP
 from jfacecascade.training.head_mesh import (
@@ -27,7 +30,8 @@ MATERIALS |= {"sclera_L": EYEBALL, "sclera_R": EYEBALL}
 # The publishers' files hold these too: the first vertex of the gums, of the teeth, and after them.
 GUMS_FROM, TEETH_FROM, TEETH_TO = 14062, 17039, 21451
 JAW_MOVES = ("jawOpen", "jawLeft", "jawRight", "jawForward")
-OUTLINE = [point for point in IBUG68.group("jaw") if point != 8]
+OUTLINE = np.flatnonzero(ON_OUTLINE)
+FACE_VERTICES = 6706  # its publishers' narrow face area
 IRIS_ARM_MM = 11.0  # from the eye's pivot to its iris
 
 
@@ -103,6 +107,34 @@ class Head:
         skin = np.where(self.materials[:, None] == SKIN, self.neutral, np.inf)
         self._cheeks = [cheek_before(skin, vertex) for vertex in self.anchors[OUTLINE]]
         self.model = build_shape_model(mesh, IBUG68, identity_modes=20)
+
+    def surface(self):
+        """The face alone, with a fan of triangles in each eye and in the mouth."""
+        mesh = sets.mesh()
+        own = (mesh["triangles"] < FACE_VERTICES).all(1)
+        triangles, count = mesh["triangles"][own], mesh["triangles"][own].max() + 1
+        uv = np.zeros((count, 2))
+        uv[triangles] = mesh["uv"][mesh["triangle_uv"][own]]
+        edges = {tuple(pair) for pair in triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2).tolist()}
+        rim = np.array(sorted(edge for edge in edges if edge[::-1] not in edges))
+        graph = scipy.sparse.coo_array((np.ones(len(rim)), rim.T), (count, count))
+        loop_of = connected_components(graph, directed=False)[1][rim[:, 0]]
+        loops = [rim[loop_of == number] for number in np.unique(loop_of)]
+        holes = sorted(loops, key=lambda loop: np.ptp(self.neutral[loop[:, 0], 1]))[:-1]
+        fans = [np.insert(hole[:, ::-1], 2, count + n, 1) for n, hole in enumerate(holes)]
+
+        def filled(values):
+            return np.float32([*values[:count], *(values[hole[:, 0]].mean(0) for hole in holes)])
+
+        expressions = self.expressions[[self.names.index(name) for name in NAMES]]
+        return Surface(
+            filled(self.neutral),
+            filled(expressions.swapaxes(0, 1)).swapaxes(0, 1),
+            self.anchors,
+            filled(self._following),
+            np.vstack([triangles, *fans], dtype=np.int32),
+            filled(uv),
+        )
 
     def coefficients(self, **named):
         values = np.zeros(len(self.names), np.float32)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from jfacecascade.head.expressions import EYE_RANGE
+
 # Each theme's share, and the range of each coefficient. A name without a side moves both.
 THEMES = {
     "rest": (0.14, {}),
@@ -104,7 +106,6 @@ CREASES = (
     ("mouthSmile", "noseSneer", "mouthUpperUp"),
     ("mouthShrugLower",),
 )
-EYE_RANGE = 35.0  # degrees at which an `eyeLook` is 1
 
 
 def random_expression(rng, names):
@@ -146,14 +147,6 @@ def random_gaze(rng, rotation):
         return lens
     across, up = np.tan(np.radians(rng.normal((0, -3), (16, 11)).clip(-EYE_RANGE, EYE_RANGE)))
     return np.array([across, up, 1]) / np.linalg.norm([across, up, 1])
-
-
-def looking(gaze):
-    """The coefficients of a gaze, by name. The subject's left is +x."""
-    left, up = np.degrees(np.arctan2(gaze[:2], gaze[2])) / EYE_RANGE
-    named = {"Out_L": left, "In_R": left, "In_L": -left, "Out_R": -left}
-    named |= {"Up_L": up, "Up_R": up, "Down_L": -up, "Down_R": -up}
-    return {f"eyeLook{name}": np.clip(value, 0, 1) for name, value in named.items()}
 
 
 def random_turn(rng):

@@ -10,7 +10,38 @@ task, job = sys.argv[1], np.load(sys.argv[2])
 boxes = job["boxes"]
 images = [job[f"image{index}"] for index in range(len(boxes))]
 
-if task.startswith("mediapipe"):
+if task.startswith("mediapipe-landmarker"):
+    import mediapipe
+
+    vision, is_video, clock = (
+        mediapipe.tasks.vision,
+        task.endswith("video"),
+        iter(range(0, 10**9, 33)),
+    )
+    options = vision.FaceLandmarkerOptions(
+        mediapipe.tasks.BaseOptions(os.environ["MEDIAPIPE_MODEL"]),
+        vision.RunningMode.VIDEO if is_video else vision.RunningMode.IMAGE,
+        output_face_blendshapes=True,
+    )
+    landmarker = vision.FaceLandmarker.create_from_options(options)
+
+    def run(image, box):
+        frame = mediapipe.Image(mediapipe.ImageFormat.SRGB, image)
+        return (
+            landmarker.detect_for_video(frame, next(clock))
+            if is_video
+            else landmarker.detect(frame)
+        )
+
+    def read(found, image, box):
+        """The irises' ten points, then the 52 blend shapes."""
+        if not found.face_landmarks:
+            return np.full(72, np.nan)
+        points = np.array([(point.x, point.y) for point in found.face_landmarks[0][468:]])
+        return np.append(
+            points * image.shape[1::-1] - 0.5, [own.score for own in found.face_blendshapes[0]]
+        )
+elif task.startswith("mediapipe"):
     import mediapipe
 
     mesh = mediapipe.solutions.face_mesh.FaceMesh(

@@ -9,8 +9,11 @@ import numpy as np
 
 import jfacecascade as jfc
 from jfacecascade.evaluation.metrics import box_iou
+from jfacecascade.head.expressions import NAMES
+from jfacecascade.runtime.batching import grouped
 
 from support import sets
+from support.made_sets import kept_arrays
 
 
 def run(task, images, boxes, repeats=1):
@@ -74,3 +77,26 @@ def nearest_mesh_points():
     train = sets.labels("300w-train")[::12]
     distances = np.linalg.norm(mesh_points(train)[:, None] - train.points[:, :, None], axis=-1)
     return np.nanmedian(distances, 0).argmin(1)
+
+
+def face_landmarker(images, video=False):
+    """Irises (the right eye's first), their radii, and blend shapes; NaN where it finds no face."""
+    os.environ.setdefault("MEDIAPIPE_MODEL", str(sets.UNPACKED / "mediapipe/face_landmarker.task"))
+    task = "mediapipe-landmarker" + "-video" * video
+    answers = np.vstack(
+        [run(task, some, np.ones((len(some), 4)))[0] for some in grouped(images, 2000)]
+    )
+    points = answers[:, :20].reshape(-1, 2, 5, 2)
+    radius = np.linalg.norm(points[:, :, 1:] - points[:, :, :1], axis=-1).mean(-1)
+    return {"iris": points[:, :, 0], "radius": radius, "shapes": answers[:, 20:]}
+
+
+def landmarker_on(name, paths):
+    """The same for image files, made once."""
+    return kept_arrays(f"mediapipe-{name}", lambda: face_landmarker(map(jfc.read_image, paths)))
+
+
+def blend_shape(shapes, stem):
+    """The mean of its sides. MediaPipe's come by the alphabet, and two of ours have no sides there."""
+    names = [name for name in sorted(NAMES) if name not in ("browInnerUp_R", "cheekPuff_R")]
+    return shapes[..., 1:][..., [name.split("_")[0] == stem for name in names]].mean(-1)

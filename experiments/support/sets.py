@@ -41,6 +41,10 @@ FILES = {
     "fairface-train": UNPACKED / "fairface/train.json",
     "fairface-val": UNPACKED / "fairface/val.json",
     "cew-train": UNPACKED / "cew/train.json",
+    "muct-train": UNPACKED / "muct/train.json",
+    "bioid": UNPACKED / "bioid/test.json",
+    "syntheseyes-train": UNPACKED / "syntheseyes/train.json",
+    "syntheseyes-test": UNPACKED / "syntheseyes/test.json",
     "pointing04": SHARED / "pointing04/test.json",
 }
 

@@ -23,7 +23,7 @@ def check_shared_inputs(options: argparse.Namespace) -> None:
     inputs = [path for part in parts for path in files_below(part)]
     if isinstance(video := given.get("video"), Path):
         inputs += files_in(video, recursive=False)[0]
-    outputs = [given.get(name) for name in ("out", "openface", "plot")]
+    outputs = [given.get(name) for name in ("out", "openface", "plot", "blinks")]
     if options.command == "track":  # for `predict` it is a folder, which is only added to
         outputs.append(given["draw"])
     check_not_overwritten(inputs, outputs)

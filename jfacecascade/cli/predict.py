@@ -41,6 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--template", choices=("arcface", "ffhq"), help="the crops' geometry (default: arcface)"
     )
     parser.add_argument(
+        "--mesh", type=Path, metavar="DIR", help="write each face as a textured glTF file"
+    )
+    parser.add_argument(
         "--resume", action="store_true", help="continue an interrupted run with the same --out"
     )
     parser.add_argument(
@@ -56,8 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from jfacecascade.detector.suppression import MIN_SCORE
-    from jfacecascade.geometry.templates import TEMPLATES
-    from jfacecascade.inference.photo_outputs import Crops, Drawings
+    from jfacecascade.inference import photo_outputs as files
     from jfacecascade.inference.predict import Predictor
     from jfacecascade.inference.predict_files import predict_files
 
@@ -70,11 +72,13 @@ def run(options: argparse.Namespace) -> int:
     images = faces = failures = 0
     outputs: list = []
     if options.draw:
-        outputs.append(lambda photos: Drawings(options.draw, photos, options.cube))
+        outputs.append(lambda photos: files.Drawings(options.draw, photos, options.cube))
     if options.crops:
-        template = options.template or "arcface"
-        TEMPLATES[template].weights(predictor.model.layout)  # refuses points that cannot be aligned
-        outputs.append(lambda photos: Crops(options.crops, photos, template))
+        crop = files.crop_writer(predictor.model, options.template or "arcface")
+        outputs.append(lambda photos: files.FaceFiles(options.crops, photos, ".png", crop))
+    if options.mesh:
+        mesh = files.mesh_writer(predictor.model)
+        outputs.append(lambda photos: files.FaceFiles(options.mesh, photos, ".glb", mesh))
     outcomes = predict_files(
         predictor, expanded(options.inputs), options.out, outputs, options.resume, options.camera
     )

@@ -46,8 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write the video with its faces drawn",
     )
     parser.add_argument(
-        "--plot", type=picture, metavar="FILE", help="draw pose and expression over time"
+        "--plot", type=picture, metavar="FILE", help="draw pose, gaze and expression over time"
     )
+    parser.add_argument("--blinks", type=ending(".csv"), metavar="FILE", help="a row per blink")
     parser.add_argument(
         "--fps", type=float, default=30.0, help="of a folder of frames (default: 30)"
     )
@@ -67,7 +68,7 @@ def run(options: argparse.Namespace) -> int:
     tracker = jfc.Tracker(
         jfc.load(options.checkpoint), camera=options.camera, max_faces=options.max_faces
     )
-    outputs = options.out, options.openface, options.draw, options.plot
+    outputs = options.out, options.openface, options.draw, options.plot, options.blinks
     frames, failures, spans = 0, 0, dict[int, list[float]]()
     crowded = False
     for outcome in track_video(tracker, options.video, *outputs, options.cube, options.fps):

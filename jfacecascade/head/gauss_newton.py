@@ -39,18 +39,18 @@ def gauss_newton_step(
         jnp.diagonal(products)[6:] + model.stiffness
     )
     unbounded = jnp.where(fixed, given, moved + held * freed)
-    return step[:6], _with_gradient_of(jnp.where(held, coefficients, bounded), unbounded)
+    return step[:6], with_gradient_of(jnp.where(held, coefficients, bounded), unbounded)
 
 
 @jax.custom_jvp
-def _with_gradient_of(value: Array, stand_in: Array) -> Array:
+def with_gradient_of(value: Array, stand_in: Array) -> Array:
     return value
 
 
-_with_gradient_of.defjvp(lambda values, tangents: (values[0], tangents[1]))
+with_gradient_of.defjvp(lambda values, tangents: (values[0], tangents[1]))
 
 
 def at_rest(coefficients: Float[Array, "K"]) -> Float[Array, "K"]:
     """The coefficients with their true gradient, which is zero on a bound. All that follows from them uses this."""
     on_bound = (coefficients == 0) | (coefficients == 1)
-    return _with_gradient_of(coefficients, jnp.where(on_bound, 0, coefficients))
+    return with_gradient_of(coefficients, jnp.where(on_bound, 0, coefficients))

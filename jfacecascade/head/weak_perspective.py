@@ -100,6 +100,13 @@ def fit_pose_shape(
     )
 
 
+def fit_shape(
+    model: ShapeModel, landmarks: Float[Array, "D 2"], weights: Float[Array, "D"], init: Fit
+) -> Fit:
+    """One shape step that keeps the rotation."""
+    return _shape_step(model, *trusted_points(model, landmarks, weights), init, None, turns=False)
+
+
 def trusted_points(
     model: ShapeModel, landmarks: Float[ArrayLike, "D 2"], weights: Float[ArrayLike, "D"] | None
 ) -> tuple[Float[Array, "D 2"], Float[Array, "D"]]:
@@ -155,12 +162,14 @@ def _shape_step(
     trust: Float[Array, "D"],
     fit: Fit,
     hold: Array | None,
+    turns: bool = True,
 ) -> Fit:
     errors, turned = _residuals(points, fit)
     x, y, z = turned.T
     zero, one = jnp.zeros_like(x), jnp.ones_like(x)
     # Rows: turns about the three axes, growth, and the two shifts. Columns: all x, then all y.
     by_pose = jnp.array([[zero, -z], [z, zero], [-y, x], [x, y], [one, zero], [zero, one]])
+    by_pose = by_pose if turns else by_pose.at[:3].set(0)
     by_shape = _projected_modes(model.modes.transpose(2, 0, 1), fit.rotation[:2])
     jacobian = jnp.concatenate([by_pose, by_shape]).reshape(-1, errors.size)
     step, coefficients = gauss_newton_step(

@@ -17,10 +17,10 @@ from jfacecascade.inference.checks import usable_boxes
 from jfacecascade.io.images import (
     DRAWING_SUFFIX,
     Unlisted,
-    cropped_photo,
     files_in,
     has_size,
     is_drawing,
+    photo_of_face_file,
     read_image,
 )
 from jfacecascade.io.labels.coco import read_coco
@@ -128,7 +128,7 @@ def find_image_files(inputs: Sequence[Path]) -> Listing:
         # A shell's "*.jpg" names a photo's drawing and crops along with the photo.
         if is_drawing(path) and path.with_name(path.name.removesuffix(DRAWING_SUFFIX)) in named:
             continue
-        if cropped_photo(path) in named:
+        if photo_of_face_file(path) in named:
             continue
         own = _listing_of(path)
         own.read.append(path)

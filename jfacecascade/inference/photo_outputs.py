@@ -1,26 +1,32 @@
-"""What a `predict` run writes for each photo: a drawing, and aligned crops."""
+"""What a `predict` run writes for each photo: a drawing, and its faces' crops and meshes."""
 
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from jfacecascade.errors import InputError, first_line
+from jfacecascade.estimator import Estimator
 from jfacecascade.faces import Faces
+from jfacecascade.geometry.templates import TEMPLATES
 from jfacecascade.inference.align import align
 from jfacecascade.inference.draw import draw
 from jfacecascade.inference.image_files import ImageFile
+from jfacecascade.inference.mesh import mesh, surface_of
 from jfacecascade.io.atomic import NoRoom, real_path
 from jfacecascade.io.images import (
-    crop_name,
-    cropped_photo,
     drawing_name,
+    face_file_name,
+    photo_of_face_file,
     read_image,
     write_image,
 )
+from jfacecascade.io.meshes import write_mesh
+
+FaceWriter = Callable[[Path, np.ndarray, Faces], None]
 
 
 class PhotoOutput:
@@ -57,7 +63,7 @@ class PhotoOutput:
             raise
         except (OSError, InputError) as error:
             place = self._folders[photo.path.parent] / photo.path.name
-            return InputError(f"{place}: its pictures cannot be written ({first_line(error)})")
+            return InputError(f"{place}: its files cannot be written ({first_line(error)})")
         return None
 
 
@@ -84,23 +90,39 @@ class Drawings(PhotoOutput):
         self._drawn.add(target)
 
 
-class Crops(PhotoOutput):
-    def __init__(self, folder: Path, photos: Sequence[ImageFile], template: str) -> None:
+class FaceFiles(PhotoOutput):
+    """A file for each face, which `write(path, image, face)` makes."""
+
+    def __init__(
+        self, folder: Path, photos: Sequence[ImageFile], suffix: str, write: FaceWriter
+    ) -> None:
         super().__init__(folder, photos)
-        self._template = template
+        self._suffix, self._write_face = suffix, write
 
     def targets(self) -> Iterable[Path]:
         own = {self._folders[photo.path.parent] / photo.path.name for photo in self._photos}
         for folder in set(self._folders.values()):
             with contextlib.suppress(OSError):
-                yield from (path for path in folder.iterdir() if cropped_photo(path) in own)
+                yield from (path for path in folder.iterdir() if photo_of_face_file(path) in own)
 
     def _write(self, photo: ImageFile, faces: Faces) -> None:
-        rows = np.flatnonzero(faces.valid)
-        images = [read_image(photo.path)] if len(rows) else []
-        for row in rows:
-            face = faces[row].replace(image_index=np.int32(0))
-            name = crop_name(photo.path, photo.first_face + row)
-            write_image(
-                self._folders[photo.path.parent] / name, align(images, face, self._template)[0]
-            )
+        if len(rows := np.flatnonzero(faces.valid)):
+            image, folder = read_image(photo.path), self._folders[photo.path.parent]
+            for row in rows:
+                name = face_file_name(photo.path, photo.first_face + row, self._suffix)
+                self._write_face(folder / name, image, faces[row].replace(image_index=np.int32(0)))
+
+
+def crop_writer(model: Estimator, template: str) -> FaceWriter:
+    TEMPLATES[template].weights(model.layout)  # refuses points that cannot be aligned
+    return lambda path, image, face: write_image(path, align([image], face, template)[0])
+
+
+def mesh_writer(model: Estimator) -> FaceWriter:
+    triangles = np.asarray(surface_of(model).triangles)
+
+    def write(path: Path, image: np.ndarray, face: Faces) -> None:
+        own = mesh(model, face)
+        write_mesh(path, np.asarray(own.vertices), triangles, np.asarray(own.pixels), image)
+
+    return write

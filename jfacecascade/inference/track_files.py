@@ -1,6 +1,7 @@
 """A whole `track` run: from a video to result files, a drawn video and a plot."""
 
 import contextlib
+import csv
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.faces import Faces
+from jfacecascade.inference.blinks import Blink, Blinks
 from jfacecascade.inference.draw import draw
 from jfacecascade.inference.timeline import Timeline
 from jfacecascade.inference.track import Tracker
-from jfacecascade.io.atomic import check_not_overwritten
+from jfacecascade.io.atomic import check_not_overwritten, replacing
 from jfacecascade.io.results.openface import OpenFaceRows
 from jfacecascade.io.results.records import track_records
 from jfacecascade.io.results.writer import ResultFile
@@ -41,6 +43,7 @@ def track_video(
     openface: Path | None = None,
     draw_to: Path | None = None,
     plot: Path | None = None,
+    blinks_to: Path | None = None,
     cube: bool = False,
     rate: float = 30.0,
 ) -> Iterator[tuple[VideoFrame, Faces] | InputError]:
@@ -50,15 +53,18 @@ def track_video(
     """
     if not 0 < rate < np.inf:
         raise InputError("the frame rate must be positive")
-    outputs = [path.resolve() for path in (out, openface, draw_to, plot) if path]
+    outputs = [path.resolve() for path in (out, openface, draw_to, plot, blinks_to) if path]
     if len(set(outputs)) < len(outputs):
         raise InputError("two outputs have the same name")
     check_not_overwritten([source, tracker.camera], outputs)
     if isinstance(source, Path) and plot and plot.resolve().parent == source.resolve():
         raise InputError(f"{plot}: would be one of the frames; put it in another folder")
 
-    timeline, add_picture = Timeline(), None
-    openface_rows = OpenFaceRows(tracker.model.layout)
+    if blinks_to and not tracker.model.detail_model:
+        raise InputError('--blinks needs a checkpoint with eyes, such as "default"')
+
+    timeline, blinks, add_picture, started = Timeline(), Blinks(), None, False
+    openface_rows = OpenFaceRows(tracker.model)
     with contextlib.ExitStack() as stack:
         results, table = (
             path and stack.enter_context(ResultFile(path)) for path in (out, openface)
@@ -80,6 +86,12 @@ def track_video(
                         add_picture(draw(frame.image, faces, cube), frame.time)
                     if plot:
                         timeline.add(frame.time, faces)
+                    if blinks_to:
+                        blinks.add(faces, frame.time)
+                    started = True
                 yield outcome
-    if plot and timeline.started:
+    if blinks_to and started:
+        with replacing(blinks_to) as draft, draft.open("w", newline="") as file:
+            csv.writer(file).writerows([Blink._fields, *blinks])
+    if plot and started:
         timeline.plot(plot)

@@ -164,13 +164,13 @@ def is_drawing(path: Path) -> bool:
     return name.endswith(DRAWING_SUFFIX) and name[: -len(DRAWING_SUFFIX)].lower().endswith(SUFFIXES)
 
 
-def crop_name(photo: Path, face: int) -> str:
-    return f"{photo.name}.face-{face}.png"
+def face_file_name(photo: Path, face: int, suffix: str) -> str:
+    return f"{photo.name}.face-{face}{suffix}"
 
 
-def cropped_photo(path: Path) -> Path | None:
-    """The photo "a.jpg" beside a crop "a.jpg.face-0.png"."""
-    found = re.fullmatch(r"(.+\.\w+)\.face-\d+\.png", path.name)
+def photo_of_face_file(path: Path) -> Path | None:
+    """The photo "a.jpg" beside a crop "a.jpg.face-0.png", or a mesh."""
+    found = re.fullmatch(r"(.+\.\w+)\.face-\d+\.(png|glb)", path.name)
     return path.with_name(found[1]) if found else None
 
 
@@ -216,6 +216,6 @@ def files_in(
             for path in shown
             if path.suffix.lower() in suffixes
             and not is_drawing(path)
-            and cropped_photo(path) not in shown
+            and photo_of_face_file(path) not in shown
         ]
     return paths, list(map(Unlisted, failures))

@@ -15,6 +15,7 @@ from jfacecascade.detector.turns import QUARTER_TURNS, SURE, UPRIGHT, beats_upri
 from jfacecascade.estimator import Assessment, Estimator
 from jfacecascade.geometry.cameras import Camera
 from jfacecascade.geometry.frames import Frame, turn
+from jfacecascade.head.details import Details
 from jfacecascade.head.weak_perspective import Fit
 from jfacecascade.image.crops import Crop
 from jfacecascade.pytree import Struct
@@ -43,6 +44,7 @@ class Measurement(Struct):
     visibility: Float[Array, "D"]
     fit: Fit
     assessment: Assessment | None
+    details: Details | None
     keyframe: Float[Array, "N"]
     keyframe_age: Float[Array, ""]  # in seconds
 
@@ -140,6 +142,7 @@ def observe(
         state.visibility,
         state.fit,
         best.assessment,
+        model.details(crop, state),
         best.keyframe,
         age * best.reused,
     )

@@ -60,6 +60,9 @@ class TrackerSettings:
     # Smoothing. A change of these shares of the expected error is as likely noise as motion:
     head_noise: float = 0.35  # for the whole face, where the points' noise averages out,
     point_noise: float = 0.65  # and for one point, such as an eyelid
+    iris_noise: float = 0.005  # The same for an iris, in face sides,
+    gaze_noise: float = 5.0  # for the gaze, in degrees,
+    expression_noise: float = 0.1  # and for an expression.
     plain_error: float = 0.015  # the expected error, for checkpoints that give none
     settling_seconds: float = 0.25  # to follow a change that is far below the noise
     velocity_seconds: float = 0.08  # over which the head's velocity is averaged
@@ -83,8 +86,7 @@ class TrackerSettings:
 
 _DIVISORS = (
     *(f"{name}_seconds" for name in ("drift", "view", "moment", "settling", "identity")),
-    "head_noise",
-    "point_noise",
+    *(f"{name}_noise" for name in ("head", "point", "iris", "gaze", "expression")),
     "plain_error",
 )
 DEFAULTS = TrackerSettings()

@@ -1,8 +1,12 @@
 """A filter for one face's landmarks over time: firm where they only tremble, and loose where they move."""
 
-import jax.numpy as jnp
-from jaxtyping import Array, Float
+import math
 
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from jfacecascade.geometry.rotations import unit
+from jfacecascade.head.details import Details
 from jfacecascade.pytree import Struct
 from jfacecascade.tracker.settings import DEFAULTS, TrackerSettings
 
@@ -57,4 +61,27 @@ def follow(
     return Motion(
         expected + head_gain * head + own_gain[:, None] * own,
         motion.velocity + head_gain**2 * head / (seconds + settings.velocity_seconds),
+    )
+
+
+def follow_details(
+    before: Details,
+    seen: Details,
+    face_side: Float[Array, ""],
+    seconds: Float[Array, ""],
+    settings: TrackerSettings = DEFAULTS,
+) -> Details:
+    """The same for each iris, the gaze and each expression. An iris rides on its eye's corners."""
+
+    def followed(old: Array, new: Array, noise: ArrayLike, together: bool = False) -> Array:
+        surprise = ((new - old) / noise) ** 2
+        surprise = surprise.sum(-1, keepdims=True) if together else surprise
+        return old + _gain(surprise, seconds, settings.settling_seconds) * (new - old)
+
+    pixels = settings.iris_noise * face_side
+    return Details(
+        followed(before.iris, seen.iris, pixels, together=True),
+        followed(before.iris_radius, seen.iris_radius, pixels),
+        unit(followed(before.gaze, seen.gaze, math.radians(settings.gaze_noise), together=True)),
+        followed(before.expression, seen.expression, settings.expression_noise),
     )

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
 from jfacecascade.geometry.frames import Frame
+from jfacecascade.head.details import Details, no_details
 from jfacecascade.pytree import Struct, static
 from jfacecascade.tracker.appearance import LENGTH, VIEWS, Gallery
 from jfacecascade.tracker.keyframes import keyframe_size
@@ -43,6 +44,7 @@ class Estimate(Struct):
     """A face's points and shape, filtered over time."""
 
     motion: Motion
+    details: Details | None
     identity: Float[Array, "I"]
     keyframe: Float[Array, "N"]
     keyframe_age: Float[Array, ""]  # in seconds
@@ -96,6 +98,7 @@ def no_estimate(model: Estimator) -> Estimate:
     identity = jnp.zeros(model.shape_model.identity_count)
     return Estimate(
         Motion(points, points),
+        model.detail_model and no_details(),
         identity,
         jnp.zeros(keyframe_size(model), jnp.float32),
         jnp.zeros(()),

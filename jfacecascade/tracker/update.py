@@ -98,9 +98,7 @@ def take_in(
     def correct_slot(slot: Array, before: Any) -> Any:
         match = row_of(matches, slot)
         (track, estimate), (candidate, seen) = before, row_of(observations, match.candidate)
-        return correct(
-            model.shape_model, camera, track, estimate, match, candidate, seen, moment, settings
-        )
+        return correct(model, camera, track, estimate, match, candidate, seen, moment, settings)
 
     before, first = (state.tracks, state.estimates), jnp.int32(0)
     faces = zero_rows(count, correct_slot.eval_shape(first, row_of(before, first))[2])
@@ -109,6 +107,4 @@ def take_in(
         lambda slot, row: correct_slot(slot, row[:2]),
         (*before, faces.replace(track=faces.track - 1)),
     )
-    return state.replace(slots=slots, tracks=tracks, estimates=estimates), faces.replace(
-        layout=model.layout
-    )
+    return state.replace(slots=slots, tracks=tracks, estimates=estimates), faces

@@ -50,6 +50,7 @@ class Portrait:
     outline: Float[np.ndarray, "P 2"]  # points from brow to chin, around which its box is drawn
     parts: Float[np.ndarray, "3 2"]  # the eyes and the mouth; NaN if the layout lacks them
     mirror: Int[np.ndarray, "_"]  # empty if the layout has none
+    matrix: Float[np.ndarray, "3 3"]  # from its image's pixels to its own
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Sample:
     points: Float[np.ndarray, "D 2"]  # NaN where there is no position
     order: Int[np.ndarray, "D"]  # which of the portrait's points each one was
     covered: Bool[np.ndarray, "D"]  # by something pasted, or outside the image
+    matrix: Float[np.ndarray, "3 3"]  # from the image's pixels to the sample's
 
 
 def extent(points: Float[np.ndarray, "*faces D 2"]) -> tuple[np.ndarray, np.ndarray]:
@@ -133,7 +135,15 @@ def augment_face(rng: np.random.Generator, settings: Augmentation, face: Portrai
             zoom * math.sqrt(size.prod()) * rng.normal(1, 0.02),
         )
     corner = middle + side * jitter - box_side / 2
-    return Sample(pixels, np.array([*corner, box_side, box_side]), side, points, order, covered)
+    return Sample(
+        pixels,
+        np.array([*corner, box_side, box_side]),
+        side,
+        points,
+        order,
+        covered,
+        matrix @ face.matrix,
+    )
 
 
 def augment_background(
@@ -174,7 +184,9 @@ def augment_background(
         occlude(rng, occluders, pixels, middle[None], middle, 110 * box_side / 96, 0)
     pixels = relight(rng, pixels, box_side, 0.3)
     box = np.array([(settings.side - box_side) / 2] * 2 + [box_side] * 2)
-    return Sample(pixels, box, box_side, np.zeros((0, 2)), np.zeros(0, int), np.zeros(0, bool))
+    return Sample(
+        pixels, box, box_side, np.zeros((0, 2)), np.zeros(0, int), np.zeros(0, bool), np.eye(3)
+    )
 
 
 def relight(

@@ -120,13 +120,14 @@ class Sampler:
 
     def _face(self, source: int, face: int) -> Portrait:
         if (found := self._cache.get((source, face))) is None:
-            found = self._read_face(source, face)
+            found = self.portrait(source, face)
             self._cache[source, face] = found
             if len(self._cache) > self._cached_faces:
                 self._cache.popitem(last=False)
         return found
 
-    def _read_face(self, source: int, face: int) -> Portrait:
+    def portrait(self, source: int, face: int) -> Portrait:
+        """Read a face anew."""
         labels = self.sources[source].labels
         image, outline = (
             read_image(labels.paths[face], grey=not self.colour),
@@ -142,13 +143,15 @@ class Sampler:
         window = image[low[1] : high[1], low[0] : high[0]]
         zoom = min(STORED_EXTENT * self.settings.side / float(size.max()), 1.0)
         picture = cv2.resize(window, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-        points, outline = ((own - low + 0.5) * zoom - 0.5 for own in (labels.points[face], outline))
+        matrix = np.diag([zoom, zoom, 1.0])
+        matrix[:2, 2] = (0.5 - low) * zoom - 0.5
+        points, outline = (own * zoom + matrix[:2, 2] for own in (labels.points[face], outline))
         weights = self._parts[source] * np.isfinite(points[:, 0])
         with np.errstate(invalid="ignore"):
             parts = weights @ np.nan_to_num(points) / weights.sum(1, keepdims=True)
         parts[:2] = np.where(np.isnan(parts[:2]), parts[1::-1], parts[:2])  # a profile has one eye
         placed = outline[np.isfinite(outline[:, 0])]
-        return Portrait(picture, points, placed, parts, self._mirrors[source])
+        return Portrait(picture, points, placed, parts, self._mirrors[source], matrix)
 
     def read_all(self) -> None:
         """Fill the cache, so that the workers share it."""

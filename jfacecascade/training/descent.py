@@ -24,7 +24,6 @@ from jfacecascade.runtime.devices import mesh_of, own_share
 from jfacecascade.runtime.processes import batches_ahead
 
 Weights = TypeVar("Weights")
-PART = 8  # samples made from one seed
 BY_SAMPLE = jax.P(None, "faces")  # of arrays whose first axis is the chunk
 
 
@@ -37,6 +36,7 @@ class Schedule:
     warm_up: int = 100
     decay_share: float = 0.6  # the rate falls linearly to zero over this last share of the steps
     chunk_size: int = 32  # samples per device at a time; few enough to stay in a CPU's cache
+    part_size: int = 8  # samples made from one seed
     save_every: int = 500
     seed: int = 0
     stop: int | None = None  # pause here, to go on with other samples
@@ -83,8 +83,13 @@ def _digest(tree: Any, values: bool = True) -> UInt8[np.ndarray, "32"]:
     )
 
 
-def _batch_of(make_batch: Callable, seed: int, parts: Iterable[int], chunks: int, step: int) -> Any:
-    made = [make_batch(np.random.default_rng([seed, step, part]), PART) for part in parts]
+def _batch_of(
+    make_batch: Callable, schedule: Schedule, parts: Iterable[int], chunks: int, step: int
+) -> Any:
+    made = [
+        make_batch(np.random.default_rng([schedule.seed, step, part]), schedule.part_size)
+        for part in parts
+    ]
     return jax.tree.map(
         lambda *fields: np.concatenate(fields).reshape(chunks, -1, *fields[0].shape[1:]), *made
     )
@@ -115,8 +120,8 @@ def descend(
     everywhere = jax.NamedSharding(mesh, jax.P())
     # The batch grows to the next size that the devices and the processes can share evenly.
     chunks = max(schedule.batch_size // (schedule.chunk_size * mesh.size), 1)
-    grain = math.lcm(chunks * mesh.size, PART * jax.process_count())
-    part_count = -(-schedule.batch_size // grain) * grain // PART
+    grain = math.lcm(chunks * mesh.size, schedule.part_size * jax.process_count())
+    part_count = -(-schedule.batch_size // grain) * grain // schedule.part_size
 
     def own_gradient(weights: Weights, batch: Any) -> tuple[Weights, Array]:
         def add_chunk(total: Any, chunk: Any) -> tuple[Any, Array]:
@@ -167,7 +172,7 @@ def descend(
     step_once = jax.jit(update, donate_argnums=0, out_shardings=everywhere)
     steps = range(first, schedule.stop or schedule.steps)
     own_parts = own_share(range(part_count))
-    batch_of = functools.partial(_batch_of, make_batch, schedule.seed, own_parts, chunks)
+    batch_of = functools.partial(_batch_of, make_batch, schedule, own_parts, chunks)
     progress = tqdm(steps, "training", schedule.steps, initial=first, unit="step", disable=None)
     by_sample = jax.NamedSharding(mesh, BY_SAMPLE)
     for step, batch in zip(progress, batches_ahead(batch_of, steps, schedule.workers), strict=True):

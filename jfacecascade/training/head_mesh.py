@@ -6,24 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
-from jfacecascade.geometry.layouts import IBUG68, Layout
+from jfacecascade.geometry.layouts import Layout
 from jfacecascade.geometry.rotations import rotation_from_pose
+from jfacecascade.head.expressions import FITTED
+from jfacecascade.head.mesh import ON_OUTLINE
 from jfacecascade.head.shape_model import ShapeModel
 
-EXPRESSIONS = (
-    "jawOpen",
-    "mouthSmile_L",
-    "mouthSmile_R",
-    "mouthPucker",
-    "eyeBlink_L",
-    "eyeBlink_R",
-    "browInnerUp_L",
-    "browInnerUp_R",
-    "browOuterUp_L",
-    "browOuterUp_R",
-    "browDown_L",
-    "browDown_R",
-)
 EXPRESSION_SPREAD = 0.3
 IDENTITY_MODES = 12
 MESH_PITCH = 2.5  # degrees from the mesh's frontal pose to that of the labelled data sets
@@ -59,7 +47,7 @@ def build_shape_model(
     mean = places @ vertices[chosen] + np.array(layout.shifts) - vertices[chosen].mean(0)
     identity = _without_similarity(identity, mean)
     if energy is None:
-        named = expression[[names.index(name) for name in EXPRESSIONS]]
+        named = expression[[names.index(name) for name in FITTED]]
         basis, spread = (part[:identity_modes] for part in _principal_modes(identity))
         basis, spread = (
             np.concatenate([basis, named]),
@@ -71,12 +59,11 @@ def build_shape_model(
         basis, spread = basis[:count], spread[:count]
 
     normals = places @ _smooth_normals(vertices, mesh["triangles"], chosen)
-    outline = np.isin(np.arange(68), IBUG68.group("jaw")) & (np.arange(68) != 8)
     eyelid = np.isin(np.arange(68), list(EYELIDS.values()))
     noise = places @ np.select(
-        [outline, eyelid], [OUTLINE_NOISE_MM, EYELID_NOISE_MM], POINT_NOISE_MM
+        [ON_OUTLINE, eyelid], [OUTLINE_NOISE_MM, EYELID_NOISE_MM], POINT_NOISE_MM
     )
-    slide = places @ _silhouette_slide(vertices, chosen, outline)
+    slide = places @ _silhouette_slide(vertices, chosen, ON_OUTLINE)
     arrays = (
         mean,
         basis,
@@ -85,7 +72,7 @@ def build_shape_model(
         slide,
         noise**-2,
     )
-    return ShapeModel(*(jnp.asarray(a, jnp.float32) for a in arrays), () if energy else EXPRESSIONS)  # type: ignore[call-arg, arg-type]
+    return ShapeModel(*(jnp.asarray(a, jnp.float32) for a in arrays), () if energy else FITTED)  # type: ignore[call-arg, arg-type]
 
 
 def _without_blinks(

@@ -107,7 +107,9 @@ def init_transfer_model(
         np.fill_diagonal(passing_on[first : first + passing_on.shape[1]], 1)
         first += passing_on.shape[1]
     visibility_map[-1] = -np.log(19)  # the log odds that the stage starts from
-    descriptor = TransferDescriptor(guide, jnp.asarray(places), jnp.asarray(neighbours))
+    descriptor = TransferDescriptor(
+        guide.replace(detail_model=None), jnp.asarray(places), jnp.asarray(neighbours)
+    )
     stage = Stage(
         descriptor,
         jnp.asarray(visibility_map),

@@ -10,7 +10,6 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import jfacecascade as jfc
-from jfacecascade.geometry.layouts import LAYOUTS
 from jfacecascade.io import video
 from jfacecascade.io.results.openface import OpenFaceRows
 
@@ -125,7 +124,8 @@ def test_every_output_of_track(command, tmp_path, frames, portrait):
     empty = cv2.resize(portrait[380:], (320, 240))
     write_video(tmp_path / "a.mp4", [*frames[:11], empty])
     outputs = "--out", "a.jsonl", "--openface", "a.csv", "--draw", "drawn.mp4", "--plot", "a.png"
-    assert command("track", "a.mp4", *outputs)[0] == 0
+    assert command("track", "a.mp4", *outputs, "--blinks", "blinks.csv")[0] == 0
+    assert (tmp_path / "blinks.csv").read_text() == "track,eye,start,end\n"
     records, drawn = lines(tmp_path / "a.jsonl"), list(jfc.read_video(tmp_path / "drawn.mp4"))
     assert [(r["frame"], r["track"]) for r in records] == [(n, 0) for n in range(11)]
     np.testing.assert_allclose([r["time"] for r in records], TIMES[:11], atol=1e-3)
@@ -134,8 +134,14 @@ def test_every_output_of_track(command, tmp_path, frames, portrait):
     assert jfc.read_image(tmp_path / "a.png").std() > 5
 
     text = (tmp_path / "a.csv").read_text().splitlines()
-    assert text[0].startswith("frame, face_id, timestamp, confidence, success, pose_Tx, pose_Ty, ")
-    assert all(line.count(",") == line.count(", ") == 10 + 5 * 68 for line in text)
+    assert text[0].startswith(
+        "frame, face_id, timestamp, confidence, success, gaze_0_x, gaze_0_y, "
+    )
+    assert ", eye_lmk_Z_55, pose_Tx, " in text[0]
+    assert ", Z_67, AU01_r, " in text[0]
+    assert all(
+        line.count(",") == line.count(", ") == 10 + 5 * 68 + 8 + 5 * 56 + 35 for line in text
+    )
     rows = list(csv.DictReader(text, skipinitialspace=True))
     assert [(row["frame"], row["success"]) for row in rows[-2:]] == [("11", "1"), ("12", "0")]
     row = {name: float(value) for name, value in rows[10].items()}
@@ -155,26 +161,46 @@ def test_every_output_of_track(command, tmp_path, frames, portrait):
     assert np.degrees(row["pose_Rz"] - float(rows[0]["pose_Rz"])) == pytest.approx(20, abs=3)
     assert [row["x_30"], row["y_30"]] == pytest.approx(records[10]["landmarks"][30], abs=1e-2)
 
+    eyes = np.array([[row[f"eye_lmk_{axis}_{n}"] for axis in "xyXYZ"] for n in range(56)])
+    np.testing.assert_allclose(eyes[28:36, :2].mean(0), records[10]["iris"][1], atol=0.01)
+    np.testing.assert_allclose(eyes[8:20:2, :2], records[10]["landmarks"][36:42], atol=0.01)
+    np.testing.assert_allclose(
+        250 * eyes[:, 2:4] / eyes[:, 4:] + (160, 120), eyes[:, :2], atol=0.01
+    )
+    assert row["AU12_r"] == pytest.approx(5 * records[10]["action_units"]["AU12"], abs=0.01)
 
-def openface_row(face, layout):
+
+def openface_row(face, name):
     faces = jax.tree.map(lambda field: np.asarray(field)[None], face.replace(track=0))
-    (row,) = OpenFaceRows(LAYOUTS[layout])(faces, 0, 0.0, 512, 600)
+    (row,) = OpenFaceRows(jfc.load(name))(faces, 0, 0.0, 512, 600)
     return {name.strip(): float(value) for name, value in row.items()}
 
 
 def test_openface_columns_keep_a_camera_that_was_given(face):
     given = face.replace(camera=jfc.make_camera(face.camera.focal, face.camera.centre))
-    assert openface_row(given, "ibug68")["pose_Tz"] == pytest.approx(face.camera_translation[2])
+    assert openface_row(given, "default")["pose_Tz"] == pytest.approx(face.camera_translation[2])
+
+
+def test_openface_gaze_is_in_the_cameras_axes(face):
+    into_the_lens = openface_row(face.replace(gaze=np.zeros(2)), "default")
+    gaze, place = np.array([into_the_lens[f"gaze_0_{a}"] for a in "xyz"]), face.camera_translation
+    np.testing.assert_allclose(gaze, -place / np.linalg.norm(place), atol=0.03)
+    up_and_left = openface_row(face.replace(gaze=np.array([10, 20])), "default")
+    turned = [up_and_left[f"gaze_angle_{a}"] - into_the_lens[f"gaze_angle_{a}"] for a in "xy"]
+    np.testing.assert_allclose(np.degrees(turned), [-20, -10], atol=2)
 
 
 def test_openface_columns_hold_only_its_own_points(face):
+    def only(points):
+        return face.replace(
+            landmarks=face.landmarks[points], landmarks_3d=face.landmarks_3d[points], gaze=None
+        )
+
     inner = [point for point in range(17, 68) if point not in (60, 64)]
-    part = face.replace(landmarks=face.landmarks[inner], landmarks_3d=face.landmarks_3d[inner])
-    row = openface_row(part, "inner49")
+    row = openface_row(only(inner), "multiview")
     across = {int(name[2:]): value for name, value in row.items() if name.startswith("x_")}
     assert across == pytest.approx({point: face.landmarks[point, 0] for point in inner}, abs=1e-3)
-    other = face.replace(landmarks=face.landmarks[:29], landmarks_3d=face.landmarks_3d[:29])
-    assert list(openface_row(other, "cofw29"))[-1] == "pose_Rz"
+    assert list(openface_row(only(np.arange(29)), "cofw-paper"))[-1] == "pose_Rz"
 
 
 def test_reaching_max_faces_is_told_once(command, tmp_path, portrait, face, rng):

@@ -7,11 +7,11 @@ from jfacecascade.cascade.config import CascadeConfig, init_learned_model
 from jfacecascade.cli import main as cli
 from jfacecascade.detector.network import init_detector, score_cells
 from jfacecascade.geometry.layouts import COFW29
+from jfacecascade.head.expressions import FITTED
 from jfacecascade.training import detector as detector_training
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Sampler, Source
 from jfacecascade.training.descent import Schedule
-from jfacecascade.training.head_mesh import EXPRESSIONS
 from jfacecascade.training.learned import train_descriptors, train_score
 from jfacecascade.training.occluders import Occluders
 from jfacecascade.training.transfer import placed_shape_model
@@ -74,7 +74,7 @@ def test_a_new_layout_learns_what_the_guides_points_do_not_give(tmp_path, portra
         (np.eye(68)[[36, 45, 30, 48, 54]], set()),
         (np.eye(68)[36:48], {"eyeBlink"}),
         (np.eye(68)[48:], {"jawOpen", "mouthSmile", "mouthPucker"}),
-        (COFW29.place_matrix(), {name.split("_")[0] for name in EXPRESSIONS}),
+        (COFW29.place_matrix(), {name.split("_")[0] for name in FITTED}),
     ],
 )
 def test_a_layout_keeps_the_expressions_that_its_points_show(default, places, kinds):

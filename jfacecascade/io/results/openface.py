@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
+from jfacecascade.estimator import Estimator
 from jfacecascade.faces import Faces
 from jfacecascade.geometry.cameras import FACING_CAMERA
-from jfacecascade.geometry.layouts import IBUG68, Layout
+from jfacecascade.geometry.layouts import IBUG68
+from jfacecascade.io.results.openface_eyes import EYE_COLUMNS, UNIT_COLUMNS, eye_values, unit_values
 
 POSE_COLUMNS = [f"pose_{kind}{axis}" for kind in "TR" for axis in "xyz"]
 # A head that is level in our model looks this far down in OpenFace's, as measured on its own files.
@@ -48,11 +50,21 @@ def _placed(face: Faces, width: int, height: int) -> tuple[np.ndarray, np.ndarra
 class OpenFaceRows:
     """Rows for a checkpoint's faces. Only points that are iBUG's are written, under its numbers."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, model: Estimator) -> None:
+        layout, eyes = model.layout, model.detail_model is not None
         own = [name for name in IBUG68.names if name in layout.names]
         self._points = [layout.names.index(name) for name in own]
         places = [f"{axis}_{IBUG68.names.index(name)}" for axis in "xyXYZ" for name in own]
-        self._names = ["face_id", "timestamp", "confidence", "success", *POSE_COLUMNS, *places]
+        self._names = [
+            "face_id",
+            "timestamp",
+            "confidence",
+            "success",
+            *EYE_COLUMNS * eyes,
+            *POSE_COLUMNS,
+            *places,
+            *UNIT_COLUMNS * eyes,
+        ]
 
     def __call__(
         self, faces: Faces, frame: int, time: float, width: int, height: int
@@ -69,7 +81,10 @@ class OpenFaceRows:
                 [turn[2, 2], np.hypot(*turn[0, :2]), turn[0, 0]],
             )
             in_camera = face.landmarks_3d[self._points, :] @ rotation.T + translation
-            parts = translation, angles, face.landmarks[self._points, :].T, in_camera.T
+            parts = [translation, angles, face.landmarks[self._points, :].T, in_camera.T]
+            if face.gaze is not None:
+                camera = face.camera.matrix if face.camera.known else default_camera(width, height)
+                parts = [eye_values(face, in_camera, camera), *parts, unit_values(face)]
             values = np.concatenate([part.ravel() for part in parts], dtype=float).round(4)
             confidence = 1.0 if face.score is None else round(float(face.score), 4)
             yield self._row(

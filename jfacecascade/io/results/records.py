@@ -26,7 +26,28 @@ DECIMALS = {
     "camera_rotation": 6,
     "camera_translation": 2,
     "camera_landmarks": 2,
+    "iris": 3,
+    "iris_radius": 2,
+    "gaze": 2,
+    "expression_seen": 3,
+    "action_units": 3,
 }
+
+
+def _by_name(faces: Faces, record: dict[str, Any]) -> dict[str, Any]:
+    """The record with names in place of some fields' indices."""
+    names = {
+        "pose": ANGLES,
+        "gaze": ANGLES[:2],
+        "expression": faces.expression_names,
+        "expression_seen": faces.expression_names,
+        "action_units": faces.action_unit_names,
+    }
+    return record | {
+        field: dict(zip(own, record[field], strict=True))
+        for field, own in names.items()
+        if record[field] is not None
+    }
 
 
 def records(faces: Faces, image: str, first_face: int = 0) -> Iterator[dict[str, Any]]:
@@ -43,12 +64,7 @@ def records(faces: Faces, image: str, first_face: int = 0) -> Iterator[dict[str,
     columns["self_occluded"] = np.asarray(faces.self_occluded).tolist()
     focal, centre = listed(faces.camera.focal, 3), listed(faces.camera.centre, 3)
     for row in range(len(faces)):
-        record = {name: values[row] for name, values in columns.items()}
-        record["pose"] = dict(zip(ANGLES, record["pose"], strict=True))
-        if faces.expression is not None:
-            record["expression"] = dict(
-                zip(faces.expression_names, record["expression"], strict=True)
-            )
+        record = _by_name(faces, {name: values[row] for name, values in columns.items()})
         camera = {
             "source": SOURCES[faces.camera.source[row]],
             "focal": focal[row],
@@ -74,6 +90,12 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
     for field in ("visibility", "self_occluded", "error", "identity"):
         if record[field] is not None:
             row |= {f"{field}_{index}": value + 0 for index, value in enumerate(record[field])}
+    if record["iris"] is not None:
+        for side, (x, y), radius in zip("RL", record["iris"], record["iris_radius"], strict=True):
+            row |= {f"iris_{side}_x": x, f"iris_{side}_y": y, f"iris_{side}_radius": radius}
+        row |= {f"gaze_{angle}": value for angle, value in record["gaze"].items()}
+        row |= {f"{name}_seen": value for name, value in record["expression_seen"].items()}
+        row |= record["action_units"]
     return row
 
 
@@ -103,11 +125,9 @@ def columns(faces: Faces, names: Sequence[Any] | None = None) -> dict[str, np.nd
         "image": images if names is None else np.array(list(map(str, names)), object)[images],
         "face": within[np.argsort(order)],
         "score": np.full(len(faces), np.nan) if faces.score is None else faces.score,
-        "pose": dict(zip(ANGLES, record["pose"], strict=True)),
         "camera": {"source": np.take(SOURCES, faces.camera.source), "focal": faces.camera.focal.T},
     }
-    if faces.expression is not None:
-        record["expression"] = dict(zip(faces.expression_names, record["expression"], strict=True))
+    record = _by_name(faces, record)
     return _flat(record if faces.track is None else record | {"track": faces.track})
 
 
