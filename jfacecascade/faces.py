@@ -214,7 +214,7 @@ def apply(
     chex.assert_shape(boxes, (4,) if boxes.ndim == 1 else (len(images), 4))
     for_all, for_each = ((boxes,), ()) if boxes.ndim == 1 else ((), (boxes,))
 
-    def one_image(shared: Any, index: Array, image: Array, *own: Array) -> Faces:
+    def one_image(shared: tuple, index: Array, image: Array, *own: Any) -> Faces:
         model, camera, box = *shared, *own
         return analyse_face(model, image, box, camera).replace(image_index=index)
 

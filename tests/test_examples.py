@@ -24,9 +24,8 @@ def example(monkeypatch):
 def test_image_gradients_really_lift_the_mouths_corners(example, tmp_path):
     names = example("image_gradients", tmp_path / "smile.png")
     assert names["losses"][-1] < 0.3 * names["losses"][0]
-    x, y = np.int32(names["handles"])[[0, 6]].T
-    (right, up), (left, up_too) = names["reach"][y, x] @ names["shifts"]
-    assert max(right, -left, up, up_too) < -0.5
+    outward, down = names["shift"]
+    assert down < -1 < outward
 
 
 @pytest.mark.slow

@@ -1,18 +1,27 @@
-"""Recall and false faces of `predict` without boxes, and what its boxes cost the landmarks."""
+"""Recall and false faces of `predict` without boxes, and what its boxes cost the landmarks.
+
+Takes another `min_score`.
+"""
+
+import functools
+import sys
 
 import numpy as np
 
 import jfacecascade as jfc
+from jfacecascade.detector.suppression import MIN_SCORE
 from jfacecascade.evaluation.metrics import box_iou
 
 from support import report, scenes, sets
 
 model = jfc.load("default")
+min_score = float(sys.argv[1]) if sys.argv[1:] else MIN_SCORE
+predict = functools.partial(jfc.predict, model, min_score=min_score)
 
 
 def matches(image, boxes):
     """For each box, the best of our boxes and whether it overlaps enough."""
-    found = jfc.predict(model, [image]).box
+    found = predict([image]).box
     overlaps = box_iou(boxes, np.vstack([found, [-9, -9, 1, 1]]))
     return np.vstack([found, [np.nan] * 4])[overlaps.argmax(1)], overlaps.max(1) >= 0.3
 
@@ -50,7 +59,7 @@ for path, found in scenes.wider("test").items():
         )[1]
     )
     empty = list(scenes.face_free(image, found))
-    windows, false = windows + len(empty), false + len(jfc.predict(model, empty))
+    windows, false = windows + len(empty), false + len(predict(empty))
 rows.append([f"WIDER test scenes, {len(hits)} faces", report.percent(np.mean(hits)), "", ""])
 report.table(["faces", "recall", "NME, given boxes", "NME, our boxes"], rows)
 print(f"{false} false faces in {windows} face-free windows: {50 * false / windows:.2f} per 50")

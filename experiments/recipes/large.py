@@ -1,4 +1,6 @@
-"""Recipe for `large`. Run it again after a kill, and it continues. Takes the last round to run.
+"""The rounds of training for a larger cascade. Run it again after a kill, and it continues.
+
+Takes the last round to run, and leaves each round's model under `JFC_RUNS`.
 
 It grows from `default`. Before each round the model so far labels FairFace and CEW anew.
 """
@@ -32,7 +34,19 @@ HARD = Augmentation(
     cut_share=0.05,
 )
 RENDERS = 16_000
-ROUNDS = ((Schedule(12_000, learning_rate=1.5e-3, decay_share=0.5, warm_up=300), HARD),)
+MILD = dataclasses.replace(
+    HARD,
+    wide_roll_share=0.08,
+    keystone=0.03,
+    occluded_share=0.22,
+    gear_share=0.08,
+    degraded_share=0.15,
+)
+ROUNDS = (
+    (Schedule(12_000, learning_rate=1.5e-3, decay_share=0.5, warm_up=300), HARD),
+    (Schedule(24_000, learning_rate=1.5e-3, decay_share=0.6, warm_up=300), HARD),
+    (Schedule(12_000, learning_rate=6e-4, decay_share=0.9, warm_up=300), MILD),
+)
 # Each set's share of the samples on a face, and of those without one.
 SHARES = {
     "300w": (0.26, 0.015),
@@ -96,7 +110,7 @@ def show(step, model):
 
 def trained(rounds=None, effort=1.0, batch_size=256):
     """The model after some rounds, or all. `effort` scales the steps."""
-    teacher = jfc.load("default")
+    teacher = kept("large-0", lambda: jfc.load("default").replace(detail_model=None))
     model = grown(teacher, config_from(teacher))
     for number, (schedule, augmentation) in enumerate(ROUNDS[:rounds], 1):
         name, steps = f"large-{number}", math.ceil(effort * schedule.steps)

@@ -56,7 +56,7 @@ def _distances(labels: Labels, results: Sequence[Result]) -> Float[np.ndarray, "
     apart = np.linalg.norm(centres - np.ma.masked_invalid(found).mean(1).filled(np.nan), axis=-1)
     if labels.points.size:
         misses = np.ma.masked_invalid(np.linalg.norm(labels.points[:, None] - found, axis=-1))
-        apart = np.where(labels.flags.any(1)[:, None], misses.mean(2).filled(np.inf), apart)
+        apart = np.where(labels.flags.any(1, keepdims=True), misses.mean(2).filled(np.inf), apart)
     return np.nan_to_num(apart / sides, nan=0.0)  # a face with no place at all takes any result
 
 
@@ -81,7 +81,7 @@ def matched(results: Sequence[Result], labels: Labels, source: Path) -> Answers:
         rows, numbers = rows_of[path], numbers_of[path]
         apart = _distances(labels[rows], [results[number] for number in numbers])
         while apart.min() < FARTHEST:
-            row, column = np.unravel_index(apart.argmin(), apart.shape)
+            row, column = divmod(int(apart.argmin()), len(numbers))
             chosen[rows[row]], apart[row], apart[:, column] = numbers[column], np.inf, np.inf
     if not (valid := chosen >= 0).any():
         raise InputError(

@@ -124,7 +124,7 @@ class FaceNetwork(Struct, kind="face network"):
             return jnp.append((relative + normalised(patch)) / 2, 1)
 
         centres = jnp.matmul(_SITE_WEIGHTS, landmarks, precision="highest")
-        patches = jax.vmap(site)(centres + frame.vectors_to_pixels(_SITE_SHIFTS))
+        patches = jax.vmap(site)(centres + frame.vectors_to_pixels(jnp.asarray(_SITE_SHIFTS)))
         seen = jax.nn.relu(jnp.einsum("sp,spf->sf", patches, self.embed, precision="highest"))
         seen *= jnp.sum(_SITE_WEIGHTS * visibility, 1, keepdims=True)
         return 2 * self.perceptron(seen, offsets / 2, 6 * nose)[0] - 3

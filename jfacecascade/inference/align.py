@@ -54,7 +54,7 @@ def align(
         image = images[faces.image_index[row]]
         crops[row] = to_colour(cut_square_on_host(image, *square, size, own.reflects))  # type: ignore[call-arg, arg-type]
 
-    jobs = zip(rows, *own.place(faces.layout, faces.landmarks[rows]), strict=True)
+    jobs = zip(rows.tolist(), *own.place(faces.layout, faces.landmarks[rows]), strict=True)
     list(map_in_order(cut, jobs, min(core_count(), max(len(rows), 1))))
     return crops
 

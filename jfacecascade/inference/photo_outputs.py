@@ -108,7 +108,7 @@ class FaceFiles(PhotoOutput):
     def _write(self, photo: ImageFile, faces: Faces) -> None:
         if len(rows := np.flatnonzero(faces.valid)):
             image, folder = read_image(photo.path), self._folders[photo.path.parent]
-            for row in rows:
+            for row in rows.tolist():
                 name = face_file_name(photo.path, photo.first_face + row, self._suffix)
                 self._write_face(folder / name, image, faces[row].replace(image_index=np.int32(0)))
 

@@ -98,7 +98,7 @@ def no_estimate(model: Estimator) -> Estimate:
     identity = jnp.zeros(model.shape_model.identity_count)
     return Estimate(
         Motion(points, points),
-        model.detail_model and no_details(),
+        no_details() if model.detail_model else None,
         identity,
         jnp.zeros(keyframe_size(model), jnp.float32),
         jnp.zeros(()),

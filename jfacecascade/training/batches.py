@@ -66,7 +66,9 @@ class Source:
         return self.labels.points if self.outlines is None else self.outlines
 
     def __getitem__(self, faces: Any) -> "Source":
-        rows = {k: v[faces] for k, v in vars(self).items() if isinstance(v, np.ndarray | Labels)}
+        rows: dict[str, Any] = {
+            k: v[faces] for k, v in vars(self).items() if isinstance(v, np.ndarray | Labels)
+        }
         return dataclasses.replace(self, **rows)
 
     def occlusion(self, face: int) -> tuple[Float[np.ndarray, "D"], Float[np.ndarray, "D"], bool]:

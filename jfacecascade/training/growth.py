@@ -1,5 +1,7 @@
 """A larger cascade that starts with a smaller one's answers."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,16 +11,14 @@ from jfacecascade.cascade.config import CascadeConfig, init_learned_model
 from jfacecascade.cascade.stages import Model
 from jfacecascade.descriptors.learned import Block, LearnedDescriptor
 
-Weights = Float[np.ndarray, "..."]
 
-
-def _inside(old: Weights, new: Weights) -> Weights:
+def _inside(old: Float[Any, "..."], new: Float[Any, "..."]) -> Float[Any, "..."]:
     both = np.array(new)
     both[tuple(map(slice, old.shape))] = old
     return both
 
 
-def _halves_inside(old: Weights, new: Weights) -> Weights:
+def _halves_inside(old: Float[Any, "_ _"], new: Float[Any, "_ _"]) -> Float[Any, "_ _"]:
     """The same for a layer whose first half gates its second."""
     return np.hstack(list(map(_inside, np.hsplit(old, 2), np.hsplit(new, 2))))
 
@@ -56,7 +56,9 @@ def grown(model: Model, config: CascadeConfig, seed: int = 0) -> Model:
 
     The landmarks stay the same. An added stage leaves the assessment to be learned again.
     """
-    new = init_learned_model(config, model.layout, model.shape_model, model.mean_shape, seed)
+    new = init_learned_model(
+        config, model.layout, model.shape_model, np.asarray(model.mean_shape), seed
+    )
     old, new = jax.device_get((model, new))
     stages = [
         stage.replace(

@@ -16,7 +16,7 @@ _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 def _fill(mask: Mask, outline: Float[np.ndarray, "P 2"], value: int = 255) -> None:
-    cv2.fillPoly(mask, [np.int32(outline * 4)], value, cv2.LINE_AA, 2)  # type: ignore[call-overload]
+    cv2.fillPoly(mask, [(outline * 4).astype(np.int32)], value, cv2.LINE_AA, 2)
 
 
 def _stroke(mask: Mask, lines: Float[np.ndarray, "L P 2"], width: float) -> None:

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from jaxtyping import Array, Float
 
 from jfacecascade.cascade.stages import Model, Stage, init_state, run_stage
 from jfacecascade.evaluation.evaluate import Evaluation
+from jfacecascade.faces import Faces
 from jfacecascade.geometry.layouts import Layout
 from jfacecascade.pytree import Struct
 from jfacecascade.training.batches import Batch, Sampler
@@ -171,6 +173,9 @@ def calibrate_error(model: Model, held_out: Sequence[Evaluation]) -> Model:
     ratios = []
     for result in held_out:
         actual = np.linalg.norm(result.faces.landmarks - result.labels.points, axis=-1)
-        ratios.append(np.nansum(actual) / np.asarray(result.faces.error)[np.isfinite(actual)].sum())
+        ratios.append(
+            np.nansum(actual)
+            / np.asarray(cast(Faces, result.faces).error)[np.isfinite(actual)].sum()
+        )
     shifted = model.assessment_map.at[-1, : len(model.layout)].add(np.log(ratios).mean())
     return model.replace(assessment_map=shifted)

@@ -250,7 +250,7 @@ def train(
         raise InputError("to resume, give the out of the interrupted run")
     start = checked_model(load(checkpoint) if isinstance(checkpoint, str | Path) else checkpoint)
     own_guide, anew = _guide_in(start), from_scratch or name != "learned"
-    further, curve = not (own_guide or anew), []
+    further, curve = not (own_guide or anew), list[tuple[int, float]]()
     method = "sift" if name == "custom" else name
     if further and not _is_learned(start):
         method = "sift" if isinstance(start, Model) else "lbp"

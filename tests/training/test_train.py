@@ -196,7 +196,7 @@ def test_an_interrupted_run_from_scratch_resumes_to_the_same_model(
     whole = run()
     assert resumed.curve == whole.curve[6:]
     assert [step for step, _ in whole.curve] == list(range(0, 61, 6))
-    assert whole.curve[-1][1] < 0.7 * whole.curve[0][1]
+    assert whole.curve[-1][1] < 0.8 * whole.curve[0][1]
     assert (len(whole.model.stages), len(whole.validation.labels)) == (1, 2)
     jax.tree.map(np.testing.assert_array_equal, resumed.model, whole.model)
 

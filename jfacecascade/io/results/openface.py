@@ -84,7 +84,7 @@ class OpenFaceRows:
             parts = [translation, angles, face.landmarks[self._points, :].T, in_camera.T]
             if face.gaze is not None:
                 camera = face.camera.matrix if face.camera.known else default_camera(width, height)
-                parts = [eye_values(face, in_camera, camera), *parts, unit_values(face)]
+                parts = [eye_values(face, np.asarray(in_camera), camera), *parts, unit_values(face)]
             values = np.concatenate([part.ravel() for part in parts], dtype=float).round(4)
             confidence = 1.0 if face.score is None else round(float(face.score), 4)
             yield self._row(

@@ -75,7 +75,9 @@ def records(faces: Faces, image: str, first_face: int = 0) -> Iterator[dict[str,
 
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
     """A record's values by the CSV's names. Each may be an array whose last axis is the faces."""
-    row = {k: record[k] for k in ("image", "frame", "time", "track", "face") if k in record}
+    row: dict[str, Any] = {
+        k: record[k] for k in ("image", "frame", "time", "track", "face") if k in record
+    }
     row |= dict(zip(("box_x", "box_y", "box_width", "box_height"), record["box"], strict=True))
     row |= {"score": record["score"], **record["pose"], **(record["expression"] or {})}
     row |= {"camera_source": record["camera"]["source"], "focal": record["camera"]["focal"][0]}
