@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +11,10 @@ from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, ArrayLike, Float, Int, UInt8
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
-
-def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def kernel[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """The same function, with what it reads and what it gives each worked out just once.
 
     XLA's CPU compiler fuses cheap arithmetic into its consumers, where it runs again for every
@@ -90,7 +89,7 @@ def solve_positive_definite(
     )
 
 
-def per_device(
+def per_device[Result](
     function: Callable[..., Result], mesh: jax.sharding.Mesh, by_row: Any, shared: int
 ) -> Callable[..., Result]:
     """`function` on each device's own rows of all but the first `shared` arguments.
@@ -110,7 +109,7 @@ def per_device(
     return mapped
 
 
-def map_rows(function: Callable[..., Result], shared: Any, *rows: Array) -> Result:
+def map_rows[Result](function: Callable[..., Result], shared: Any, *rows: Array) -> Result:
     """`function(shared, index, *row)` for each row, stacked and sharded as the first array is."""
     mapped = jax.vmap(function, (None, 0, *[0] * len(rows)))
     arguments = shared, jnp.arange(len(rows[0]), dtype=jnp.int32), *rows

@@ -4,12 +4,11 @@ import collections
 import dataclasses
 import json
 from collections.abc import Callable
-from typing import Any, Self, TypeVar, dataclass_transform
+from typing import Any, Self, dataclass_transform
 
 import jax
 import numpy as np
 
-Class = TypeVar("Class", bound=type)
 Keys = tuple[str, ...]  # the way from a tree's root to one of its nodes
 # What a stored tree may be built of, by the word that stands for it. The words never change.
 KINDS: dict[str, type] = {}
@@ -22,7 +21,7 @@ def static(**options: Any) -> Any:
 
 
 @dataclass_transform(frozen_default=True)
-def metadata(kind: str) -> Callable[[Class], Class]:
+def metadata[Class: type](kind: str) -> Callable[[Class], Class]:
     """Make a frozen dataclass for static fields, which is stored as `kind`."""
 
     def decorate(cls: Class) -> Class:

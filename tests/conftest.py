@@ -22,8 +22,6 @@ DISTORTION = [-0.25, 0.08, 0.002, -0.003, 0.01, 0.02, -0.01, 0.005, 0.001, -0.00
 CAMERA = jfc.make_camera((1000, 980), (630, 350), DISTORTION)
 SIDE = np.sqrt(BOX[2] * BOX[3])
 QUICK_COMPILING = "--xla_backend_optimization_level=0"
-if jax.__version_info__ < (0, 11):  # XLA aborts on a flag that it does not know
-    QUICK_COMPILING += " --xla_cpu_use_fusion_emitters=false"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the data sets are absent")
 
 

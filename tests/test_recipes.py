@@ -74,6 +74,9 @@ def test_details_are_added_with_their_terms(made_by, default):
 
 @needs_opengl
 def test_large_grows_from_default(made_by, default):
-    made = made_by("large", "trained(1, effort=1e-4, batch_size=8)")
+    made = made_by(
+        "large",
+        "learned(dataclasses.replace(recipe.SCHEDULE, steps=4, batch_size=8, part_size=8, warm_up=1), 1e-4)[0]",
+    )
     assert len(made.stages) > len(default.stages)
     assert np.abs(made.stages[-1].descriptor.specialise[..., :3]).max() > 0

@@ -1,21 +1,19 @@
-"""The rounds of training for a larger cascade. Run it again after a kill, and it continues.
+"""Recipe for `large`. Run it again after a kill, and it continues.
 
-Takes the last round to run, and leaves each round's model under `JFC_RUNS`.
-
-It grows from `default`. Before each round the model so far labels FairFace and CEW anew.
+It grows from `default`, which also labels FairFace and CEW. Leaner cascades learn from it meanwhile,
+on the same samples, and are left under `JFC_RUNS`.
 """
 
 import dataclasses
 import math
-import sys
 
 import jfacecascade as jfc
-from jfacecascade.cascade.config import config_of
+from jfacecascade.cascade.config import config_of, init_learned_model
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Sampler, Source
 from jfacecascade.training.descent import Schedule
 from jfacecascade.training.growth import grown
-from jfacecascade.training.learned import train_descriptors
+from jfacecascade.training.learned import train_together
 
 from support import made_sets, processor, sets
 from support.made_sets import kept
@@ -42,21 +40,20 @@ MILD = dataclasses.replace(
     gear_share=0.08,
     degraded_share=0.15,
 )
-ROUNDS = (
-    (Schedule(12_000, learning_rate=1.5e-3, decay_share=0.5, warm_up=300), HARD),
-    (Schedule(24_000, learning_rate=1.5e-3, decay_share=0.6, warm_up=300), HARD),
-    (Schedule(12_000, learning_rate=6e-4, decay_share=0.9, warm_up=300), MILD),
+SCHEDULE = Schedule(
+    24_000, 512, 1.8e-3, warm_up=300, decay_share=0.7, part_size=64, save_every=6000
 )
-# Each set's share of the samples on a face, and of those without one.
+# Each set's share of the samples on a face: at first, and in the last quarter. Then those without one.
 SHARES = {
-    "300w": (0.26, 0.015),
-    "merl-rav": (0.32, 0),
-    "300w-lp": (0.04, 0.01),
-    "cofw": (0.07, 0.02),
-    "fairface": (0.15, 0),
-    "cew": (0.015, 0),
-    "renders": (0.1, 0),
+    "300w": (0.24, 0.32, 0.015),
+    "merl-rav": (0.31, 0.37, 0),
+    "300w-lp": (0.04, 0.03, 0.01),
+    "cofw": (0.07, 0.07, 0.02),
+    "fairface": (0.18, 0.09, 0),
+    "cew": (0.015, 0.015, 0),
+    "renders": (0.1, 0.06, 0),
 }
+STUDENTS = {}
 
 
 def config_from(default):
@@ -70,6 +67,7 @@ def config_from(default):
             jfc.StageConfig(((0, 10), (1, 8)), FINE_VIEW, **WIDTH),
         ),
         jfc.Cropping(320, 196),
+        fit_rounds=(1, 1, 0, 0, 0, 1),
     )
 
 
@@ -91,48 +89,34 @@ def sources(teacher, name, effort=1.0):
     }
 
 
-def sampler_of(faces, augmentation):
+def samplers_of(faces):
+    """One for each quarter of the steps."""
     chosen = [
-        dataclasses.replace(source, share=SHARES[key][0], background_share=SHARES[key][1])
+        dataclasses.replace(source, share=SHARES[key][0], background_share=SHARES[key][2])
         for key, source in faces.items()
     ]
-    settings = dataclasses.replace(augmentation, occluders=sets.occluders(faces["cofw"].labels))
-    sampler = Sampler(chosen, settings, cached_faces=10**6)
-    sampler.read_all()
-    return sampler
+    settings = dataclasses.replace(HARD, occluders=sets.occluders(faces["cofw"].labels))
+    hard = Sampler(chosen, settings, cached_faces=10**6)
+    return [hard] * 3 + [hard.varied([SHARES[key][1] for key in faces], MILD)]
 
 
-def show(step, model):
-    names = ("300w", "merl-rav")
-    errors = (jfc.evaluate(model, sets.split(name)[1]).figures["nme"] for name in names)
-    print(f"step {step}: validation NME", *map("{} {:.3f}".format, names, errors), flush=True)
+def show(step, models):
+    for name, model in zip(("large", *STUDENTS), models, strict=True):
+        jfc.save(model, sets.RUNS / f"{name}-so-far")
+    print("saved step", step, flush=True)
 
 
-def trained(rounds=None, effort=1.0, batch_size=256):
-    """The model after some rounds, or all. `effort` scales the steps."""
+def learned(schedule=SCHEDULE, effort=1.0):
+    """`large` and its students as optax leaves them."""
     teacher = kept("large-0", lambda: jfc.load("default").replace(detail_model=None))
-    model = grown(teacher, config_from(teacher))
-    for number, (schedule, augmentation) in enumerate(ROUNDS[:rounds], 1):
-        name, steps = f"large-{number}", math.ceil(effort * schedule.steps)
-        schedule = dataclasses.replace(
-            schedule,
-            steps=steps,
-            batch_size=batch_size,
-            seed=number,
-            workers=sets.WORKERS,
-            save_every=250,
-        )
-
-        def train(
-            start=model, teacher=teacher, name=name, schedule=schedule, augmentation=augmentation
-        ):
-            sampler = sampler_of(sources(teacher, name, effort), augmentation)
-            return train_descriptors(start, sampler, schedule, sets.RUNS / f"{name}-state", show)
-
-        teacher = model = kept(name, train)
-    return model
+    parts = teacher.layout, teacher.shape_model, teacher.mean_shape
+    models = [grown(teacher, config_from(teacher))]
+    models += [init_learned_model(config, *parts) for config in STUDENTS.values()]
+    samplers = samplers_of(sources(teacher, "large-1", effort))
+    schedule = dataclasses.replace(schedule, workers=sets.WORKERS)
+    return train_together(models, samplers, schedule, sets.RUNS / "large-state", show)
 
 
 if __name__ == "__main__":
     processor.use_all_cores()
-    trained(*map(int, sys.argv[1:]))
+    learned()

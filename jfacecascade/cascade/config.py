@@ -1,6 +1,7 @@
 """The shape of a learned cascade, and an untrained one of that shape."""
 
 import dataclasses
+import itertools
 
 import jax.numpy as jnp
 import numpy as np
@@ -26,6 +27,8 @@ class CascadeConfig:
         StageConfig(((0, 10), (1, 8)), UPRIGHT_VIEW),
     )
     cropping: Cropping = Cropping()
+    # Per stage, the rounds of the 3D fit, where 0 is a quick one. Stages not named take one.
+    fit_rounds: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         for before, own in zip((None, *self.stages), self.stages, strict=False):
@@ -40,7 +43,8 @@ class CascadeConfig:
 def config_of(model: Model) -> CascadeConfig:
     """The shape of a learned cascade."""
     stages = tuple(stage.descriptor.config for stage in model.stages)  # type: ignore[attr-defined]
-    return CascadeConfig(stages, model.cropping)
+    rounds = tuple(stage.fit_rounds for stage in model.stages)
+    return CascadeConfig(stages, model.cropping, rounds if set(rounds) != {1} else ())
 
 
 def init_learned_model(
@@ -52,7 +56,9 @@ def init_learned_model(
 ) -> Model:
     """A cascade with random descriptors."""
     rng, count, stages, context = np.random.default_rng(seed), len(layout), [], 0
-    for own in config.stages:
+    for own, rounds in zip(
+        config.stages, itertools.chain(config.fit_rounds, itertools.repeat(1)), strict=False
+    ):
         descriptor = init_learned_descriptor(
             rng, own, count, context, 3 if config.cropping.colour else 1
         )
@@ -65,6 +71,8 @@ def init_learned_model(
             landmark_map[points * width + 1, 2 * points + 1] = 0.5
             visibility_map[points * width + 2, points] = 1.0
         maps = jnp.asarray(visibility_map), jnp.asarray(landmark_map)
-        stages.append(Stage(descriptor, *maps, True, own.feedback, own.feedback, config.cropping))
+        stages.append(
+            Stage(descriptor, *maps, True, own.feedback, own.feedback, config.cropping, rounds)
+        )
     assessment_map = jnp.zeros((len(visibility_map), 2 * count + 1))
     return Model(tuple(stages), shape_model, jnp.asarray(mean_shape), assessment_map, layout)

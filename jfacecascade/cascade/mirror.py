@@ -1,7 +1,6 @@
 """The mean of a cascade's answers for a face and for its mirror image."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +14,10 @@ from jfacecascade.head.shape_model import ShapeModel
 from jfacecascade.head.weak_perspective import fit_pose_shape
 from jfacecascade.image.crops import Crop
 
-Rest = TypeVar("Rest")
 FLIP = np.array([-1, 1], np.float32)  # the mirror stands at x = 0
 
 
-def mean_of_both_looks(
+def mean_of_both_looks[Rest](
     look: Callable[[Crop, Frame], tuple[State, Rest]],
     shape_model: ShapeModel,
     layout: Layout,

@@ -15,7 +15,7 @@ from jfacecascade.geometry.layouts import Layout
 from jfacecascade.geometry.rotations import compose
 from jfacecascade.head.gauss_newton import at_rest
 from jfacecascade.head.shape_model import ShapeModel
-from jfacecascade.head.weak_perspective import fit_pose_shape, frontal_fit
+from jfacecascade.head.weak_perspective import fit_pose_shape, frontal_fit, quick_fit
 from jfacecascade.image.crops import Cropping, crop_face
 from jfacecascade.pytree import Struct, static
 
@@ -33,6 +33,7 @@ class Stage(Struct, kind="stage"):
     use_visibility: bool = static(default=True)
     use_fit: bool = static(default=True)
     cropping: Cropping = static(default=Cropping())  # the same in all of a model's stages
+    fit_rounds: int = static(default=1)  # of `fit_pose_shape`; 0 takes `quick_fit`
 
 
 class Model(Estimator, kind="cascade"):
@@ -172,9 +173,10 @@ def update_landmarks(stage: Stage, features: Features, state: State) -> State:
 def update(shape_model: ShapeModel, stage: Stage, features: Features, state: State) -> State:
     """A stage's three steps: visibility, landmarks, then pose and deformation."""
     state = update_landmarks(stage, features, update_visibility(stage, features, state))
-    return state.replace(
-        fit=fit_pose_shape(shape_model, state.landmarks, state.visibility, state.fit)
-    )
+    fit, step = state.fit, fit_pose_shape if stage.fit_rounds else quick_fit
+    for _ in range(stage.fit_rounds or 1):
+        fit = step(shape_model, state.landmarks, state.visibility, fit)
+    return state.replace(fit=fit)
 
 
 def run_stage(

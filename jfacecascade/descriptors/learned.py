@@ -114,8 +114,8 @@ class LearnedDescriptor(Descriptor, kind="learned"):
 
 
 def _dot(left: Array, right: Array) -> Array:
-    # Accelerators' default precision would make results depend on the backend.
-    return jnp.matmul(left, right, precision="highest")
+    # TensorFloat-32 on a GPU. A TPU's default, bfloat16, would make results depend on the backend.
+    return jnp.matmul(left, right, precision="high")
 
 
 def init_learned_descriptor(

@@ -100,6 +100,33 @@ def fit_pose_shape(
     )
 
 
+def quick_fit(
+    model: ShapeModel, landmarks: Float[Array, "D 2"], weights: Float[Array, "D"], init: Fit
+) -> Fit:
+    """The paper's pose step, then a shape step in which each coefficient moves as if it were alone.
+
+    It solves no system, and is near enough to be fed back between stages.
+    """
+    points, trust = trusted_points(model, landmarks, weights)
+    fit = _pose_step(points, trust, init)
+    errors = jnp.pad(_residuals(points, fit)[0], ((0, 0), (0, 1)))
+    pulls = rotate(fit.rotation.T, errors) * trust[:, None]
+    before = at_rest(fit.coefficients)
+    pull = jnp.tensordot(model.modes, pulls, precision="highest") - model.stiffness * before
+    # Modes that move the same points share the step, so that together they do not overshoot.
+    overlaps = jnp.einsum(
+        "kda,jda,d->kj", model.modes, model.modes, model.precision, precision="highest"
+    )
+    own = jnp.diagonal(overlaps) + model.stiffness
+    moved = before + pull / jnp.maximum(
+        own, jnp.abs(overlaps * jnp.sqrt(own[:, None] / own)).sum(1)
+    )
+    coefficients = jnp.where(model.is_expression, jnp.clip(moved, 0, 1), moved)
+    return fit.replace(
+        coefficients=coefficients, landmarks_3d=deform(model, coefficients, fit.rotation)
+    )
+
+
 def fit_shape(
     model: ShapeModel, landmarks: Float[Array, "D 2"], weights: Float[Array, "D"], init: Fit
 ) -> Fit:

@@ -95,7 +95,7 @@ def invalid_faces(photo: ImageFile, faces: Faces) -> list[InputError]:
         box = np.asarray(faces.box[row])
         if box[2:].min() <= SMALLEST_SIDE:
             cause = "is too small for a face; boxes are in pixels, not shares of the image"
-        elif np.isfinite(faces.landmarks[row]).all():
+        elif np.isfinite(np.asarray(faces.landmarks[row])).all():
             cause = "lies outside the image"
         else:
             cause = "gives no finite answer"

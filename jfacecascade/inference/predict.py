@@ -195,7 +195,9 @@ class Predictor:
         self, faces: Faces, cut: Sequence[FaceInImage], doubtful: np.ndarray
     ) -> Faces:
         """The faces, of which the doubtful ones are tried in the other quarter turns."""
-        turned = [cut[row]._replace(direction=way) for row in doubtful for way in QUARTER_TURNS]
+        turned = [
+            cut[row]._replace(direction=way) for row in doubtful for way in QUARTER_TURNS.tolist()
+        ]
         tries = self.analyse(
             turned, faces.image_index[doubtful].repeat(len(QUARTER_TURNS)).tolist()
         )

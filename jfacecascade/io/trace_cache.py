@@ -11,13 +11,12 @@ import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
 from jfacecascade.io.atomic import replacing
 
-Result = TypeVar("Result")
 MOST_BYTES = 256 * 2**20
 _folder: Path | None = None
 
@@ -55,7 +54,7 @@ def _source_digest() -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 
-def kept_jit(
+def kept_jit[Result](
     function: Callable[..., Result], static: tuple[str, ...] = ()
 ) -> Callable[..., Result]:
     """`jax.jit`, whose traces the command line keeps. Keyword arguments are static."""

@@ -1,12 +1,9 @@
 """Putting items of a stream into batches."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def grouped(
+def grouped[Item](
     items: Iterable[Item], size: int, weight: Callable[[Item], int] = lambda _: 1
 ) -> Iterator[list[Item]]:
     """Runs of items, each of which ends as soon as their weights add up to `size`."""
@@ -21,7 +18,9 @@ def grouped(
         yield group
 
 
-def padded_chunks(items: Sequence[Item], sizes: Sequence[int]) -> Iterator[tuple[list[Item], int]]:
+def padded_chunks[Item](
+    items: Sequence[Item], sizes: Sequence[int]
+) -> Iterator[tuple[list[Item], int]]:
     """Chunks of the given ascending sizes alone, filled up with the first item, and how many of each count."""
     first = 0
     while (left := len(items) - first) > 0:

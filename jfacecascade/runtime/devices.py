@@ -3,16 +3,12 @@
 import functools
 import io
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
 from jfacecascade._xla import per_device
-
-Tree = TypeVar("Tree")
-Item = TypeVar("Item")
 
 
 def mesh_of(devices: Sequence[jax.Device]) -> jax.sharding.Mesh:
@@ -30,13 +26,13 @@ def over_devices(function: Callable, shared: int, devices: tuple[jax.Device, ...
     return jax.jit(function)
 
 
-def own_share(items: Sequence[Item]) -> Sequence[Item]:
+def own_share[Item](items: Sequence[Item]) -> Sequence[Item]:
     """This process's run of the items. The processes' runs follow each other and cover them once."""
     me, count = jax.process_index(), jax.process_count()
     return items[len(items) * me // count : len(items) * (me + 1) // count]
 
 
-def gathered(tree: Tree) -> list[Tree]:
+def gathered[Tree](tree: Tree) -> list[Tree]:
     """Every process's pytree of arrays, of any shapes but one structure. All processes must call it."""
     if jax.process_count() == 1:
         return [tree]

@@ -10,13 +10,12 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import jax
 import numpy as np
 
-Batch = TypeVar("Batch")
 IN_USE = 3  # a batch stays whole until this many more have been asked for
 _job: Any = None
 
@@ -54,7 +53,7 @@ def _fill(step: int) -> int:
     return step % len(slots)
 
 
-def batches_ahead(
+def batches_ahead[Batch](
     make_batch: Callable[[int], Batch], steps: range, workers: int
 ) -> Iterator[Batch]:
     """`map(make_batch, steps)`, in worker processes if there are any."""

@@ -1,17 +1,15 @@
 """A pytree as one vector, since each array into or out of a compiled call costs time."""
 
 import math
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-Tree = TypeVar("Tree")
 
-
-class Flattening(Generic[Tree]):
+class Flattening[Tree]:
     """For trees with the shapes and types of `like`, or stacks of them; NumPy or JAX alike."""
 
     def __init__(self, like: Tree) -> None:

@@ -1,6 +1,7 @@
 """Seeded batches of training samples from several label files."""
 
 import collections
+import copy
 import dataclasses
 from collections.abc import Sequence
 from typing import Any
@@ -97,6 +98,18 @@ class Sampler:
         self._parts = [layout.members(*PARTS) for layout in layouts]
         self.point_count = max(source.labels.points.shape[1] for source in sources)
         self.face_count = sum(len(source.labels) for source in sources)
+
+    def varied(self, shares: Sequence[float], settings: Augmentation) -> "Sampler":
+        """A sampler of the same faces, which keeps them in memory only once."""
+        other = copy.copy(self)
+        other.sources = [
+            dataclasses.replace(own, share=share)
+            for own, share in zip(self.sources, shares, strict=True)
+        ]
+        other.settings = dataclasses.replace(
+            settings, side=self.settings.side, occluders=self.settings.occluders
+        )
+        return other
 
     def describe(self) -> dict[str, Any]:
         """All that decides the samples, wherever the files lie."""

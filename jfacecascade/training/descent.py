@@ -6,9 +6,9 @@ import hashlib
 import json
 import math
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ from jfacecascade.pytree import to_plain
 from jfacecascade.runtime.devices import mesh_of, own_share
 from jfacecascade.runtime.processes import batches_ahead
 
-Weights = TypeVar("Weights")
+BatchMaker = Callable[[np.random.Generator, int], Any]
 BY_SAMPLE = jax.P(None, "faces")  # of arrays whose first axis is the chunk
 
 
@@ -35,7 +35,7 @@ class Schedule:
     weight_decay: float = 0.05
     warm_up: int = 100
     decay_share: float = 0.6  # the rate falls linearly to zero over this last share of the steps
-    chunk_size: int = 32  # samples per device at a time; few enough to stay in a CPU's cache
+    chunk_size: int = 32  # samples per CPU core at a time; few enough to stay in its cache
     part_size: int = 8  # samples made from one seed
     save_every: int = 500
     seed: int = 0
@@ -84,8 +84,9 @@ def _digest(tree: Any, values: bool = True) -> UInt8[np.ndarray, "32"]:
 
 
 def _batch_of(
-    make_batch: Callable, schedule: Schedule, parts: Iterable[int], chunks: int, step: int
+    makers: Sequence[Callable], schedule: Schedule, parts: Iterable[int], chunks: int, step: int
 ) -> Any:
+    make_batch = makers[step * len(makers) // schedule.steps]
     made = [
         make_batch(np.random.default_rng([schedule.seed, step, part]), schedule.part_size)
         for part in parts
@@ -95,10 +96,10 @@ def _batch_of(
     )
 
 
-def descend(
+def descend[Weights](
     loss: Callable[[Weights, Any], Float[Array, ""]],
     weights: Weights,
-    make_batch: Callable[[np.random.Generator, int], Any],
+    make_batch: BatchMaker | Sequence[BatchMaker],
     optimiser: optax.GradientTransformation,
     schedule: Schedule,
     resume_from: Path | None = None,
@@ -112,6 +113,7 @@ def descend(
     A batch is made in parts, each from its own seed, so it is the same however many share the work.
 
     Args:
+        make_batch: or several, which follow each other for equal shares of the steps.
         describe: gives, by name, trees of all else that decides the result, such as the data. A run
             refuses to resume if they, the schedule or the weights' shapes have changed.
         go_on_from: the state of another run, whose step and moments this one starts from.
@@ -120,6 +122,7 @@ def descend(
     everywhere = jax.NamedSharding(mesh, jax.P())
     # The batch grows to the next size that the devices and the processes can share evenly.
     chunks = max(schedule.batch_size // (schedule.chunk_size * mesh.size), 1)
+    chunks = chunks if jax.default_backend() == "cpu" else 1
     grain = math.lcm(chunks * mesh.size, schedule.part_size * jax.process_count())
     part_count = -(-schedule.batch_size // grain) * grain // schedule.part_size
 
@@ -172,7 +175,8 @@ def descend(
     step_once = jax.jit(update, donate_argnums=0, out_shardings=everywhere)
     steps = range(first, schedule.stop or schedule.steps)
     own_parts = own_share(range(part_count))
-    batch_of = functools.partial(_batch_of, make_batch, schedule, own_parts, chunks)
+    makers = [make_batch] if callable(make_batch) else make_batch
+    batch_of = functools.partial(_batch_of, makers, schedule, own_parts, chunks)
     progress = tqdm(steps, "training", schedule.steps, initial=first, unit="step", disable=None)
     by_sample = jax.NamedSharding(mesh, BY_SAMPLE)
     for step, batch in zip(progress, batches_ahead(batch_of, steps, schedule.workers), strict=True):

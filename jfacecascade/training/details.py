@@ -1,7 +1,7 @@
 """Training the networks for eyes and expressions, on faces for which the cascade has already run."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,6 @@ from jfacecascade.image.crops import Crop
 from jfacecascade.pytree import Struct
 from jfacecascade.training.descent import Schedule, descend, optimiser_for
 
-Network = TypeVar("Network")
 NOISES = 9 + 2 * 68
 
 
@@ -49,7 +48,7 @@ class FaceSamples(Struct):
 def _strayed(sample: Any, noise: Float[Array, "_"]) -> tuple[Crop, Frame, Float[Array, "3"]]:
     """The crop, the frame and the nose's direction, off by about as much as the cascade's are."""
     frame = sample.frame
-    axis = turn(frame.axis, np.array([1, 0]) + 0.06 * noise[2:4])
+    axis = turn(frame.axis, jnp.array([1, 0]) + 0.06 * noise[2:4])
     crop = Crop(sample.pixels, jnp.zeros(2), jnp.ones(()), jnp.zeros(2))
     return crop, Frame(frame.to_pixels(0.9 * noise[:2]), axis), sample.nose + 0.03 * noise[4:7]
 
@@ -100,7 +99,7 @@ def face_loss(
     return jnp.sum(sample.weights * optax.sigmoid_binary_cross_entropy(log_odds, sample.expression))
 
 
-def train_network(
+def train_network[Network](
     network: Network,
     loss: Callable[[Network, Any, Array], Array],
     sets: Sequence[tuple[Any, float]],

@@ -190,7 +190,7 @@ def train_detector(
 
     def make_batch(rng: np.random.Generator, size: int) -> tuple[np.ndarray, ...]:
         windows = []
-        for choice in rng.choice(len(shares), size, p=shares / shares.sum()):
+        for choice in rng.choice(len(shares), size, p=shares / shares.sum()).tolist():
             scenes = sources[choice // 2][0]
             windows.append(sample_window(rng, pick(rng, scenes), choice % 2 == 0, occluders))
         return tuple(map(np.stack, zip(*windows, strict=True)))

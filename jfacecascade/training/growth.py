@@ -64,6 +64,7 @@ def grown(model: Model, config: CascadeConfig, seed: int = 0) -> Model:
         stage.replace(
             descriptor=_grown_descriptor(stage.descriptor, wider.descriptor),
             cropping=config.cropping,
+            fit_rounds=wider.fit_rounds,
         )
         for stage, wider in zip(old.stages, new.stages, strict=False)
     ]

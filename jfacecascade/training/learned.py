@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jfacecascade.cascade.stages import Model, Stage, init_state, run_stage
+from jfacecascade.descriptors.features import State
 from jfacecascade.evaluation.evaluate import Evaluation
 from jfacecascade.faces import Faces
 from jfacecascade.geometry.layouts import Layout
@@ -20,7 +21,8 @@ from jfacecascade.pytree import Struct
 from jfacecascade.training.batches import Batch, Sampler
 from jfacecascade.training.descent import Schedule, descend, optimiser_for
 
-FAILED_FIT = 0.1  # the mean error, in box sides, that the score should flag
+FAILED_FIT = 0.09  # the mean error, in box sides, that the score should flag
+TEACHER_SHARE = 0.5
 HIDDEN_MATRICES = (".embed[", ".narrow", ".widen", ".mix", ".gather")
 
 
@@ -59,10 +61,22 @@ def _with_weights(model: Model, weights: Learning) -> Model:
     )
 
 
+def _surprise(truth: Array, probability: Array) -> Array:
+    probability = jnp.clip(probability, 1e-6, 1 - 1e-6)
+    return -truth * jnp.log(probability) - (1 - truth) * jnp.log1p(-probability)
+
+
+def _distances(points: Float[Array, "D 2"], truth: Float[Array, "D 2"]) -> Float[Array, "D"]:
+    return jnp.sqrt(jnp.sum((points - truth) ** 2, -1) + 0.01)
+
+
 def sample_loss(
-    model: Model, to_source: Array, correction: Array, sample: Batch
-) -> Float[Array, ""]:
-    """Point distance and visibility cross-entropy after every stage, plus the assessment's losses."""
+    model: Model, to_source: Array, correction: Array, sample: Batch, taught: State | None = None
+) -> tuple[Float[Array, ""], State]:
+    """Point distance and visibility cross-entropy after every stage, plus the assessment's losses.
+
+    A teacher's answer, `taught`, takes the place of the labels in part. The model's own is given too.
+    """
     state, total = init_state(model, sample.box), jnp.zeros(())
     placed = sample.has_position / jnp.maximum(sample.has_position.sum(), 1)
     for number in range(len(model.stages)):
@@ -70,16 +84,18 @@ def sample_loss(
         points = to_source @ state.landmarks + correction @ (
             state.landmarks - state.landmarks.mean(0)
         )
-        distances = jnp.sqrt(jnp.sum((points - sample.points) ** 2, -1) + 0.01)
+        distances = _distances(points, sample.points)
         error = jnp.sum(placed * distances) / sample.side
-        visibility = jnp.clip(to_source @ state.visibility, 1e-6, 1 - 1e-6)
+        visibility = to_source @ state.visibility
         # Where occlusion is not labelled, a point counts as visible only as far as the model agrees.
         assumed = 0.3 * sample.has_position * lax.stop_gradient(visibility) ** 2
-        surprise = -sample.visible * jnp.log(visibility) - (1 - sample.visible) * jnp.log1p(
-            -visibility
-        )
-        occlusion = jnp.mean(jnp.where(sample.visibility_known, 1, assumed) * surprise)
-        total += (1.0 if number + 1 == len(model.stages) else 0.5) * (50 * error + 1.5 * occlusion)
+        known = jnp.where(sample.visibility_known, 1, assumed)
+        own = 50 * error + 1.5 * jnp.mean(known * _surprise(sample.visible, visibility))
+        if taught is not None:
+            apart = 50 * _distances(state.landmarks, taught.landmarks) / sample.side
+            apart += 1.5 * _surprise(taught.visibility, state.visibility)
+            own += TEACHER_SHARE * (sample.has_position.any() * apart.mean() - own)
+        total += (1.0 if number + 1 == len(model.stages) else 0.5) * own
         # Later stages teach earlier ones through the context and the visibility. Each corrects
         # the positions it is given, so through those it has next to nothing to say.
         state = lax.stop_gradient(state).replace(
@@ -94,12 +110,77 @@ def sample_loss(
     cause = optax.sigmoid_binary_cross_entropy(
         to_source @ assessment.self_occlusion, sample.self_occluded
     )
-    good = sample.is_face * jax.nn.sigmoid((FAILED_FIT - error) / 0.01)
-    return total + 0.3 * (
-        spread
-        + jnp.mean(hidden * cause)
-        + 2 * optax.sigmoid_binary_cross_entropy(assessment.score, good)
+    good = sample.is_face * jax.nn.sigmoid((FAILED_FIT - error) / 0.012)
+    score = optax.sigmoid_binary_cross_entropy(assessment.score, good)
+    return total + 0.3 * (spread + jnp.mean(hidden * cause) + 2 * score), lax.stop_gradient(state)
+
+
+def _unchanged(model: Model, maps: Array) -> Learning:
+    """The output maps are learned as changes to the model's, so weight decay pulls toward those."""
+    assert model.assessment_map is not None
+    stages = tuple(
+        stage.replace(landmark_map=0 * stage.landmark_map, visibility_map=0 * stage.visibility_map)
+        for stage in model.stages
     )
+    return Learning(stages, 0 * model.assessment_map, 0 * maps)
+
+
+def train_together(
+    models: Sequence[Model],
+    samplers: Sequence[Sampler],
+    schedule: Schedule,
+    resume_from: Path | None = None,
+    report: Callable[[int, list[Model]], None] | None = None,
+    places: Float[np.ndarray, "S P D"] | None = None,
+    go_on_from: Path | None = None,
+) -> list[Model]:
+    """Train learned models on the same samples. The first teaches the others as it learns.
+
+    Args:
+        samplers: of the same faces. They follow each other for equal shares of the steps.
+        report: is shown the models at every save.
+        places: better weighted sums for the sources' points than their layouts have.
+    """
+    layout, sampler = models[0].layout, samplers[0]
+    maps = jnp.asarray(layout_maps(layout, sampler))
+    kinds = [(source.labels.layout, source.convention) for source in sampler.sources]
+    first_alike = np.array([kinds.index(kind) for kind in kinds])
+    foreign = np.array([kind != (layout, "") for kind in kinds])
+
+    def loss(weights: list[Learning], batch: Batch) -> Float[Array, ""]:
+        total, taught, known = jnp.zeros(()), None, 0 if places is None else places - maps
+        for model, own in zip(models, weights, strict=True):
+            corrections = (known + 0.02 * own.corrections[first_alike]) * foreign[:, None, None]
+            each = jax.vmap(functools.partial(sample_loss, _with_weights(model, own)))
+            losses, answers = each(maps[batch.source], corrections[batch.source], batch, taught)
+            total, taught = total + losses.mean(), taught or answers
+        return total
+
+    def trained(weights: list[Learning]) -> list[Model]:
+        return list(map(_with_weights, models, weights))
+
+    def describe() -> dict[str, Any]:
+        later = [(own.settings, [source.share for source in own.sources]) for own in samplers[1:]]
+        origins = [model.provenance for model in models], layout
+        return sampler.describe() | {"later samples": later, "origins": origins}
+
+    optimiser = optimiser_for(
+        schedule, lambda path: any(n in path for n in HIDDEN_MATRICES) and "bias" not in path
+    )
+    if schedule.workers:
+        sampler.read_all()
+    weights = descend(
+        loss,
+        [_unchanged(model, maps) for model in models],
+        [own.random_batch for own in samplers],
+        optimiser,
+        schedule,
+        resume_from,
+        (lambda step, weights: report(step, trained(weights))) if report else None,
+        describe=describe,
+        go_on_from=go_on_from,
+    )
+    return trained(weights)
 
 
 def train_descriptors(
@@ -111,44 +192,9 @@ def train_descriptors(
     places: Float[np.ndarray, "S P D"] | None = None,
     go_on_from: Path | None = None,
 ) -> Model:
-    """Train or fine-tune a learned model. `report` is shown the model at every save.
-
-    `places` are better weighted sums for the sources' points than their layouts have.
-    """
-    assert model.assessment_map is not None
-    maps = jnp.asarray(layout_maps(model.layout, sampler))
-    kinds = [(source.labels.layout, source.convention) for source in sampler.sources]
-    first_alike = np.array([kinds.index(kind) for kind in kinds])
-    foreign = np.array([kind != (model.layout, "") for kind in kinds])
-
-    def loss(weights: Learning, batch: Batch) -> Float[Array, ""]:
-        known = 0 if places is None else places - maps
-        corrections = (known + 0.02 * weights.corrections[first_alike]) * foreign[:, None, None]
-        each = functools.partial(sample_loss, _with_weights(model, weights))
-        return jax.vmap(each)(maps[batch.source], corrections[batch.source], batch).mean()
-
-    # The output maps are learned as changes to the model's, so weight decay pulls toward those.
-    stages = tuple(
-        stage.replace(landmark_map=0 * stage.landmark_map, visibility_map=0 * stage.visibility_map)
-        for stage in model.stages
-    )
-    optimiser = optimiser_for(
-        schedule, lambda path: any(n in path for n in HIDDEN_MATRICES) and "bias" not in path
-    )
-    if schedule.workers:
-        sampler.read_all()
-    weights = descend(
-        loss,
-        Learning(stages, 0 * model.assessment_map, 0 * maps),
-        sampler.random_batch,
-        optimiser,
-        schedule,
-        resume_from,
-        (lambda step, weights: report(step, _with_weights(model, weights))) if report else None,
-        describe=lambda: sampler.describe() | {"origins": (model.provenance, model.layout)},
-        go_on_from=go_on_from,
-    )
-    return _with_weights(model, weights)
+    """Train or fine-tune one learned model, as `train_together` does."""
+    each = (lambda step, models: report(step, *models)) if report else None
+    return train_together([model], [sampler], schedule, resume_from, each, places, go_on_from)[0]
 
 
 def train_score(model: Model, sampler: Sampler, schedule: Schedule) -> Model:
@@ -161,7 +207,7 @@ def train_score(model: Model, sampler: Sampler, schedule: Schedule) -> Model:
 
     def loss(change: Float[Array, "_"], batch: Batch) -> Float[Array, ""]:
         each = functools.partial(sample_loss, changed(change))
-        return jax.vmap(each)(maps[batch.source], 0 * maps[batch.source], batch).mean()
+        return jax.vmap(each)(maps[batch.source], 0 * maps[batch.source], batch)[0].mean()
 
     nothing, optimiser = jnp.zeros(len(start)), optax.adam(schedule.rate)  # type: ignore[arg-type]
     return changed(descend(loss, nothing, sampler.random_batch, optimiser, schedule))

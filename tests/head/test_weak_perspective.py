@@ -8,6 +8,7 @@ import jfacecascade as jfc
 from jfacecascade.geometry.layouts import COFW29, IBUG68
 from jfacecascade.geometry.rotations import geodesic_degrees
 from jfacecascade.head.shape_model import deform
+from jfacecascade.head.weak_perspective import frontal_fit, quick_fit
 from jfacecascade.training.head_mesh import build_shape_model
 
 from conftest import DATA, needs_data
@@ -154,3 +155,21 @@ def test_expressions_stay_within_their_bounds_however_far_the_points_go(default)
     points = (head.mean + 1.6 * head.modes[12] - 0.5 * head.modes[16])[:, :2] * np.array([1, -1])
     expression = jax.jit(jfc.fit_pose_shape)(head, points).coefficients[12:]
     assert (expression.min(), expression.max()) == (0, 1)
+
+
+def test_quick_fits_approach_the_full_fit_and_never_overshoot(head, faces):
+    def misfits(points, weights):
+        def misfit(fit):
+            squares = ((jfc.project(fit) - points) ** 2).sum(1) / fit.scale**2
+            return (weights * head.precision * squares).sum() + head.stiffness @ fit.coefficients**2
+
+        def step(fit, _):
+            return (fit := quick_fit(head, points, weights, fit)), misfit(fit)
+
+        steps = jax.lax.scan(step, frontal_fit(head, points), length=40)[1]
+        return steps / misfit(jfc.fit_pose_shape(head, points, weights))
+
+    ratios = np.asarray(jax.jit(jax.vmap(misfits))(faces.landmarks, faces.visibility))
+    assert (np.diff(np.median(ratios, 0)) < 1e-3).all()
+    assert np.median(ratios[:, -1]) < 1.15 < np.median(ratios[:, 0])
+    assert (ratios[:, -1] < 1.05 * ratios[:, 2]).all()

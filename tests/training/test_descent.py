@@ -64,3 +64,15 @@ def test_a_run_does_not_resume_on_other_data_or_settings(tmp_path, portrait, fac
     Image.fromarray(portrait).save(labels.paths[0])
     with pytest.raises(jfc.InputError, match="other data;"):
         run()
+
+
+def test_several_batch_makers_take_equal_shares_of_the_steps():
+    makers = [lambda _, size, value=value: np.full(size, value) for value in (1.0, 10.0, 100.0)]
+    total = descend(
+        lambda weight, batch: -weight * batch.mean(),
+        jnp.zeros(()),
+        makers,
+        optax.sgd(1.0),
+        Schedule(6, 8),
+    )
+    assert total == 222

@@ -85,7 +85,7 @@ class OpenFaceRows:
             if face.gaze is not None:
                 camera = face.camera.matrix if face.camera.known else default_camera(width, height)
                 parts = [eye_values(face, np.asarray(in_camera), camera), *parts, unit_values(face)]
-            values = np.concatenate([part.ravel() for part in parts], dtype=float).round(4)
+            values = np.hstack([np.asarray(part, float).ravel() for part in parts]).round(4)
             confidence = 1.0 if face.score is None else round(float(face.score), 4)
             yield self._row(
                 frame, [int(face.track), round(time, 6), confidence, 1, *values.tolist()]
