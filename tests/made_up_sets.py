@@ -107,3 +107,4 @@ def write_all(root, portrait, face, model):
     scene = np.pad(portrait[::3, ::3], [(0, 120), (0, 480), (0, 0)])
     write_image(root / "wider/scene.png", scene)
     (root / "wider-yunet.json").write_text(json.dumps({"scene.png": [[*(BOX / 3).tolist(), 1]]}))
+    (runs / "lures-shipped.json").write_text(json.dumps({"scene.png": [[0, 120, 60, 60]]}))

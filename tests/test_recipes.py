@@ -1,7 +1,6 @@
 """Every recipe runs from scratch for a few steps, on made-up data sets."""
 
 import ctypes.util
-import json
 
 import jax
 import numpy as np
@@ -51,8 +50,6 @@ jfc.save(recipe.{call}, {str(tmp_path / "made")!r})
 
 @pytest.mark.parametrize("name", CALLS)
 def test_it_makes_a_checkpoint_that_names_it(name, made_by, tmp_path, default):
-    if name == "default":
-        (tmp_path / "runs/lures-5.json").write_text(json.dumps({"scene.png": [[0, 120, 60, 60]]}))
     made, shipped = made_by(name, CALLS[name]), jfc.load(name.replace("_", "-"))
     assert made.provenance.recipe == shipped.provenance.recipe == f"experiments/recipes/{name}.py"
     # The details have a recipe of their own, and their terms pass on with `default`.

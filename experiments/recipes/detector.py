@@ -1,17 +1,15 @@
 """Recipe for `detector`. Run `label_scenes` first. Run it again after a kill, and it continues."""
 
 import dataclasses
-import json
 import math
 
 import numpy as np
 
 import jfacecascade as jfc
 from jfacecascade.detector.network import init_detector
-from jfacecascade.evaluation.metrics import box_iou
 from jfacecascade.runtime.threads import map_in_order
 from jfacecascade.training.descent import Schedule
-from jfacecascade.training.detector import make_scene, mistakes, train_detector
+from jfacecascade.training.detector import train_detector
 
 from support import scenes, sets
 from support.provenance import PHOTOS, recorded
@@ -27,17 +25,8 @@ ROUNDS = (
 )
 
 
-def scene_of(path, rows, known_face=None):
-    """A labelled face counts even where YuNet is unsure of it, as it is of covered ones."""
-    sure = rows[:, 4] >= scenes.CONFIDENT
-    if known_face is not None:
-        match = box_iou(known_face[None], rows[:, :4])[0]
-        sure[match.argmax()] |= match.max() > 0.3
-    return path.name, make_scene(jfc.read_image(path, grey=True), rows[:, :4], sure)
-
-
 def read(entries):
-    return dict(map_in_order(lambda entry: scene_of(*entry), entries))
+    return dict(map_in_order(lambda entry: scenes.scene_of(*entry), entries))
 
 
 def from_labels(name):
@@ -47,11 +36,6 @@ def from_labels(name):
         rows = scenes.labelled(name)
         return read((path, rows[path], box) for path, box in pairs if len(rows[path]))
     return read((path, np.append(box, 1)[None]) for path, box in pairs)
-
-
-def mine_lures(detector, named, path):
-    found = map_in_order(lambda scene: mistakes(detector, scene).tolist(), named.values())
-    path.write_text(json.dumps(dict(zip(named, found, strict=True))))
 
 
 def build(effort=1.0):
@@ -66,7 +50,9 @@ def build(effort=1.0):
     occluders = sets.occluders(sets.split("cofw")[0])
     detector = init_detector(np.random.default_rng(0))
     for seed, (steps, rate) in enumerate(ROUNDS):
-        lures = scenes.lures(seed) if seed else {}
+        lures = (
+            scenes.lures(seed, detector, (sources[0][0] | sources[1][0]).items()) if seed else {}
+        )
         lured = [
             (
                 [dataclasses.replace(s, lures=lures.get(name, ())) for name, s in own.items()],
@@ -88,8 +74,6 @@ def build(effort=1.0):
         detector = train_detector(
             detector, lured, occluders, schedule, sets.RUNS / f"detector-{seed}"
         )
-        if seed + 1 < len(ROUNDS) and not (path := scenes.lure_file(seed + 1)).exists():
-            mine_lures(detector, sources[0][0] | sources[1][0], path)
     samples = sum(math.ceil(effort * steps) for steps, _ in ROUNDS) * schedule.batch_size
     return recorded(detector, __file__, (*PHOTOS, "WIDER FACE", "YuNet"), samples)
 

@@ -15,7 +15,7 @@ from jfacecascade.training.descent import Schedule
 from jfacecascade.training.growth import grown
 from jfacecascade.training.learned import train_together
 
-from support import made_sets, processor, sets
+from support import made_sets, processor, samplers, sets
 from support.made_sets import kept
 
 WIDTH = {"hidden": 192, "channels": 96}
@@ -52,8 +52,32 @@ SHARES = {
     "fairface": (0.18, 0.09, 0),
     "cew": (0.015, 0.015, 0),
     "renders": (0.1, 0.06, 0),
+    "hard faces": (0.015, 0.015, 0),
+    "false faces": (0.025, 0.025, 0),
 }
-STUDENTS = {}
+
+
+def lean(whole, view, patches, **width):
+    """A whole-face stage, and one at the landmarks for each set of patches."""
+    first = jfc.StageConfig(view=(88, 54.0), blocks=2, hidden=width["hidden"], context=96, **whole)
+    rest = (
+        jfc.StageConfig(own, view, turn_upright=not number, local=6, **width)
+        for number, own in enumerate(patches)
+    )
+    return jfc.CascadeConfig((first, *rest), fit_rounds=(1, 0, 0, 1))
+
+
+ONE_SCALE = {"patches": ((1, 8),), "grid": 6}, (104, 72.0), [((1, 8),), ((0, 8),), ((0, 8),)]
+TWO_SCALES = (
+    {"patches": ((1, 8), (2, 6)), "grid": 6},
+    (112, 78.0),
+    [((1, 8), (2, 6)), ((0, 8),), ((0, 8), (1, 8))],
+)
+STUDENTS = {
+    "narrow": lean(*ONE_SCALE, hidden=64, channels=32, context=64),
+    "one-scale": lean(*ONE_SCALE, hidden=96, channels=48, context=64),
+    "two-scales": lean(*TWO_SCALES, hidden=96, channels=48, context=96),
+}
 
 
 def config_from(default):
@@ -83,6 +107,7 @@ def made_faces(teacher, name, effort=1.0):
 def sources(teacher, name, effort=1.0):
     own = {key: Source(sets.split(key)[0]) for key in ("300w", "merl-rav", "300w-lp", "cofw")}
     own |= made_faces(teacher, name, effort)[0]
+    own["hard faces"], own["false faces"] = samplers.scene_sources()
     # These two take their points from a 3D model, and not from a person's judgement.
     return own | {
         key: dataclasses.replace(own[key], convention=key) for key in ("300w-lp", "renders")
@@ -106,15 +131,19 @@ def show(step, models):
     print("saved step", step, flush=True)
 
 
+def untrained(teacher):
+    parts = teacher.layout, teacher.shape_model, teacher.mean_shape
+    students = (init_learned_model(config, *parts) for config in STUDENTS.values())
+    return [grown(teacher, config_from(teacher)), *students]
+
+
 def learned(schedule=SCHEDULE, effort=1.0):
     """`large` and its students as optax leaves them."""
     teacher = kept("large-0", lambda: jfc.load("default").replace(detail_model=None))
-    parts = teacher.layout, teacher.shape_model, teacher.mean_shape
-    models = [grown(teacher, config_from(teacher))]
-    models += [init_learned_model(config, *parts) for config in STUDENTS.values()]
-    samplers = samplers_of(sources(teacher, "large-1", effort))
+    models = untrained(teacher)
+    own = samplers_of(sources(teacher, "large-1", effort))
     schedule = dataclasses.replace(schedule, workers=sets.WORKERS)
-    return train_together(models, samplers, schedule, sets.RUNS / "large-state", show)
+    return train_together(models, own, schedule, sets.RUNS / "large-state", show)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """The data and settings that more than one script trains with."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 
+import jfacecascade as jfc
 from jfacecascade.cascade.config import CascadeConfig, init_learned_model
 from jfacecascade.evaluation.metrics import box_iou
 from jfacecascade.geometry.layouts import IBUG68
@@ -19,7 +21,10 @@ PAPER_ENERGY = 0.9
 
 def scene_sources():
     """Hard and small faces in the WIDER scenes, and the detector's false ones. They teach the score alone."""
-    rows, lures = scenes.wider("train"), scenes.lures(5)
+    rows = scenes.wider("train")
+    lures = scenes.lures(
+        "shipped", jfc.load("detector"), itertools.starmap(scenes.scene_of, rows.items())
+    )
     faces, false = {}, {}
     for path, own in rows.items():
         erred = np.reshape(lures[path.name], (-1, 4))

@@ -5,6 +5,12 @@ import zlib
 
 import numpy as np
 
+import jfacecascade as jfc
+from jfacecascade.evaluation.metrics import box_iou
+from jfacecascade.io.atomic import replacing
+from jfacecascade.runtime.threads import map_in_order
+from jfacecascade.training.detector import make_scene, mistakes
+
 from support import sets
 
 CONFIDENT = 0.8  # YuNet's score for a face that counts; weaker ones are neither face nor background
@@ -34,14 +40,22 @@ def wider(part):
     }
 
 
-def lure_file(number):
-    return sets.RUNS / f"lures-{number}.json"
+def lures(name, detector, scenes):
+    """By image name, the boxes in which the detector errs. `scenes` gives names and `Scene`s."""
+    if not (path := sets.RUNS / f"lures-{name}.json").exists():
+        found = map_in_order(lambda own: (own[0], mistakes(detector, own[1]).tolist()), scenes)
+        with replacing(path) as draft:
+            draft.write_text(json.dumps(dict(found)))
+    return {name: list(np.float32(boxes)) for name, boxes in json.loads(path.read_text()).items()}
 
 
-def lures(number):
-    """By image name, the boxes in which the detector erred after that many rounds of training."""
-    found = json.loads(lure_file(number).read_text())
-    return {name: list(np.float32(boxes)) for name, boxes in found.items()}
+def scene_of(path, rows, known_face=None):
+    """A labelled face counts even where YuNet is unsure of it, as it is of covered ones."""
+    sure = rows[:, 4] >= CONFIDENT
+    if known_face is not None:
+        match = box_iou(known_face[None], rows[:, :4])[0]
+        sure[match.argmax()] |= match.max() > 0.3
+    return path.name, make_scene(jfc.read_image(path, grey=True), rows[:, :4], sure)
 
 
 def face_free(image, rows, side=320):
