@@ -56,7 +56,7 @@ def write_head(root, model):
     around = ConvexHull(ball).simplices
     inward = np.linalg.det(ball[around]) < 0
     around[inward] = around[inward, ::-1]
-    eyes = surface.neutral[surface.anchors[[[36, 39], [42, 45]]]].mean(1) - [0, 0, 10]
+    eyes = surface.neutral[np.array(surface.anchors)[[[36, 39], [42, 45]]]].mean(1) - [0, 0, 10]
     neutral = np.vstack([surface.neutral[:count], *(eyes[:, None] + ball)])
     triangles = surface.triangles[(surface.triangles < count).all(1)]
     triangles = np.vstack([triangles, around + count, around + count + len(ball)])

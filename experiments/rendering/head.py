@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 import jfacecascade as jfc
 from jfacecascade.geometry.layouts import IBUG68
 from jfacecascade.head.expressions import NAMES
-from jfacecascade.head.mesh import ON_OUTLINE, Surface
+from jfacecascade.head.mesh import ON_OUTLINE, Surface, packed
 from jfacecascade.head.shape_model import deform
 from jfacecascade.head.weak_perspective import Y_UP
 from jfacecascade.training.head_mesh import (
@@ -130,10 +130,10 @@ class Head:
         return Surface(
             filled(self.neutral),
             filled(expressions.swapaxes(0, 1)).swapaxes(0, 1),
-            self.anchors,
             filled(self._following),
-            np.vstack([triangles, *fans], dtype=np.int32),
             filled(uv),
+            tuple(self.anchors.tolist()),
+            packed(np.vstack([triangles, *fans])),
         )
 
     def coefficients(self, **named):

@@ -7,11 +7,11 @@ from jfacecascade.evaluation.predictions import predict_for_labels
 from jfacecascade.io.labels.table import concatenate
 from jfacecascade.training.batches import Sampler, Source
 from jfacecascade.training.descent import Schedule
-from jfacecascade.training.learned import calibrate_error, train_score
+from jfacecascade.training.learned import calibrate_error
 from jfacecascade.training.linear import Solving, solve_stages
 from jfacecascade.training.shape_calibration import calibrate_shape_model
 
-from support import samplers, sets
+from support import sets
 
 SOLVING = Solving(starts=1, visibility_starts=1, ridge=20, visibility_ridge=20)
 

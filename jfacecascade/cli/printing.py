@@ -61,10 +61,10 @@ def counted(count: int, noun: str) -> str:
 
 
 def tell(message: str, stream: Any = None) -> None:
-    from tqdm import tqdm
+    from jfacecascade.runtime.progress import Progress
 
     stream = stream or sys.stderr
-    tqdm.write(
+    Progress.write(
         message.encode(stream.encoding or "utf-8", "backslashreplace").decode(
             stream.encoding or "utf-8"
         ),

@@ -6,7 +6,6 @@ from pathlib import Path
 import jax
 import numpy as np
 from jaxtyping import Float
-from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
@@ -19,6 +18,7 @@ from jfacecascade.io.labels.boston import read_angles, video_beside
 from jfacecascade.io.labels.table import LabelledFace, Labels, collect
 from jfacecascade.io.video import read_video
 from jfacecascade.runtime.devices import gathered, own_share
+from jfacecascade.runtime.progress import Progress
 
 
 def _from_first(rotations: Float[np.ndarray, "N 3 3"]) -> Float[np.ndarray, "N 3"]:
@@ -33,12 +33,8 @@ def _one_video(model: Estimator, path: Path) -> tuple[Float[np.ndarray, "N 3"], 
         raise InputError(f"{path}: has no video of the same name")
     rows, count = list[Faces](), 0
     tracker = Tracker(model)
-    for frame in tqdm(
-        read_video(video, grey=not model.cropping.colour),
-        video.name,
-        unit="frame",
-        leave=False,
-        disable=None,
+    for frame in Progress(
+        read_video(video, grey=not model.cropping.colour), video.name, unit="frame"
     ):
         faces, count = tracker.update(frame.image, frame.time), count + 1
         rows += [faces[np.argsort(-faces.scale)[:1]]] if len(faces) else rows[-1:]

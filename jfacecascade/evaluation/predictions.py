@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
@@ -18,6 +17,7 @@ from jfacecascade.inference.predict import Predictor, join
 from jfacecascade.io.images import read_image
 from jfacecascade.io.labels.table import Labels, image_numbers
 from jfacecascade.runtime.devices import gathered, own_share
+from jfacecascade.runtime.progress import Progress
 from jfacecascade.runtime.threads import map_in_order
 
 LIKELY_FACE = 0.4  # labels say that a face is there, so a weak detection will do
@@ -58,12 +58,10 @@ def with_boxes(labels: Labels, predictor: Predictor) -> Labels:
         return np.where(np.isnan(matched), main, matched)
 
     boxes = labels.boxes.copy()
-    found = tqdm(
+    found = Progress(
         map_in_order(find, rows_of.values()),
         "detecting",
-        len(rows_of),
-        leave=False,
-        disable=None if rows_of else True,
+        len(rows_of) if rows_of else True,
     )
     for own, rows in zip(found, rows_of.values(), strict=True):
         boxes[rows] = own
@@ -87,7 +85,7 @@ def predict_for_labels(
     photos, problems = image_files_of(with_boxes(labels[share], predictor))
     parts, rows = [], list[int]()
     stream = predict_stream(predictor, photos)
-    for photo, faces in tqdm(stream, "predicting", len(photos), leave=False, disable=None):
+    for photo, faces in Progress(stream, "predicting", len(photos)):
         if isinstance(faces, InputError):
             problems.append(faces)
         else:

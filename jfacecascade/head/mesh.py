@@ -1,5 +1,6 @@
 """The face's surface: ICT-FaceKit's, with its expressions, drawn smoothly onto a face's landmarks."""
 
+import base64
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from jfacecascade.geometry.layouts import IBUG68
 from jfacecascade.head.shape_model import ShapeModel, deform
 from jfacecascade.head.weak_perspective import Y_UP, project
-from jfacecascade.pytree import Struct
+from jfacecascade.pytree import Struct, static
 
 ON_OUTLINE = np.isin(np.arange(68), IBUG68.group("jaw")) & (np.arange(68) != 8)
 
@@ -19,10 +20,19 @@ class Surface(Struct, kind="surface"):
 
     neutral: Float[Array, "V 3"]
     expressions: Float[Array, "E V 3"]
-    anchors: Int[Array, "68"]  # each landmark's vertex
-    following: Float[Array, "V 68"]  # how far each vertex moves with each of those
-    triangles: Int[Array, "T 3"]
+    following: Float[Array, "V 68"]  # how far each vertex moves with each landmark
     uv: Float[Array, "V 2"]
+    # Indices are no leaves, so that `jax.grad` and optax take a whole model.
+    anchors: tuple[int, ...] = static()  # each landmark's vertex
+    corners: str = static(repr=False)  # from `packed`; `jit` compares text faster than tuples
+
+    @property
+    def triangles(self) -> Int[np.ndarray, "T 3"]:
+        return np.frombuffer(base64.b64decode(self.corners), "<u2").reshape(-1, 3).astype(np.int32)
+
+
+def packed(triangles: Int[np.ndarray, "T 3"]) -> str:
+    return base64.b64encode(triangles.astype("<u2").tobytes()).decode()
 
 
 class Mesh(Struct, kind="mesh"):
@@ -44,5 +54,5 @@ def vertices_of(surface: Surface, shape_model: ShapeModel, face: Any) -> Float[A
         face.expression, surface.expressions, 1, precision="highest"
     )
     return shape + jnp.matmul(
-        surface.following, wanted - shape[surface.anchors], precision="highest"
+        surface.following, wanted - shape[np.array(surface.anchors)], precision="highest"
     )

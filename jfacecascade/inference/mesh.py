@@ -3,6 +3,7 @@
 import functools
 
 import jax
+import jax.numpy as jnp
 
 from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
@@ -30,4 +31,4 @@ def mesh(model: Estimator, faces: Faces) -> Mesh:
         raise InputError("these faces are from another checkpoint, which has no mesh")
     of_one = functools.partial(vertices_of, surface, model.shape_model)
     vertices = (jax.vmap(of_one) if faces.valid.ndim else of_one)(faces)
-    return Mesh(vertices, project(faces, vertices), surface.triangles, surface.uv)
+    return Mesh(vertices, project(faces, vertices), jnp.asarray(surface.triangles), surface.uv)

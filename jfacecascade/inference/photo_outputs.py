@@ -119,7 +119,7 @@ def crop_writer(model: Estimator, template: str) -> FaceWriter:
 
 
 def mesh_writer(model: Estimator) -> FaceWriter:
-    triangles = np.asarray(surface_of(model).triangles)
+    triangles = surface_of(model).triangles
 
     def write(path: Path, image: np.ndarray, face: Faces) -> None:
         own = mesh(model, face)

@@ -11,7 +11,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.faces import Faces
@@ -25,6 +24,7 @@ from jfacecascade.io.presence import is_gone, is_out_of_reach, stamp
 from jfacecascade.io.results.records import records
 from jfacecascade.io.results.writer import ResultFile
 from jfacecascade.runtime.devices import own_share
+from jfacecascade.runtime.progress import Progress
 
 
 def _job(
@@ -99,7 +99,7 @@ def predict_files(
             folder.keep(photos[number])
         to_do = [number for number in numbers if number not in done]
         stream = predict_stream(predictor, (photos[number] for number in to_do), lens)
-        progress = tqdm(stream, "predicting", len(to_do), unit="image", leave=False, disable=None)
+        progress = Progress(stream, "predicting", len(to_do), unit="image")
         for (photo, faces), number in zip(progress, to_do, strict=True):
             if isinstance(faces, InputError):
                 if number in present and is_out_of_reach(photo.path):

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.faces import Faces
@@ -20,12 +19,13 @@ from jfacecascade.io.results.openface import OpenFaceRows
 from jfacecascade.io.results.records import track_records
 from jfacecascade.io.results.writer import ResultFile
 from jfacecascade.io.video import VideoFrame, frames_and_problems, writing_video
+from jfacecascade.runtime.progress import Progress
 
 
 def _tracked(
     tracker: Tracker, frames: Iterable[VideoFrame | InputError], source: Any
 ) -> Iterator[tuple[VideoFrame, Faces] | InputError]:
-    for frame in tqdm(frames, "tracking", unit="frame", leave=False, disable=None):
+    for frame in Progress(frames, "tracking", unit="frame"):
         try:
             yield (
                 frame

@@ -15,13 +15,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float, UInt8
-from tqdm import tqdm
 
 from jfacecascade.errors import InputError
 from jfacecascade.io.checkpoints.store import load, save
 from jfacecascade.pytree import to_plain
 from jfacecascade.runtime.devices import mesh_of, own_share
 from jfacecascade.runtime.processes import batches_ahead
+from jfacecascade.runtime.progress import Progress
 
 BatchMaker = Callable[[np.random.Generator, int], Any]
 BY_SAMPLE = jax.P(None, "faces")  # of arrays whose first axis is the chunk
@@ -177,7 +177,7 @@ def descend[Weights](
     own_parts = own_share(range(part_count))
     makers = [make_batch] if callable(make_batch) else make_batch
     batch_of = functools.partial(_batch_of, makers, schedule, own_parts, chunks)
-    progress = tqdm(steps, "training", schedule.steps, initial=first, unit="step", disable=None)
+    progress = Progress(steps, "training", schedule.steps, initial=first, unit="step", leave=True)
     by_sample = jax.NamedSharding(mesh, BY_SAMPLE)
     for step, batch in zip(progress, batches_ahead(batch_of, steps, schedule.workers), strict=True):
         batch = jax.make_array_from_process_local_data(by_sample, batch)

@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from tqdm import tqdm
 
 from jfacecascade.cascade import stages as cascade
 from jfacecascade.cascade.stages import UPDATE_UNIT, Model, Stage, zero_maps
@@ -19,6 +18,7 @@ from jfacecascade.geometry.layouts import Layout
 from jfacecascade.head.shape_model import ShapeModel
 from jfacecascade.head.weak_perspective import Y_UP, fit_pose_shape, frontal_fit, project
 from jfacecascade.runtime.devices import gathered, over_devices, own_share
+from jfacecascade.runtime.progress import Progress
 from jfacecascade.runtime.threads import map_in_order
 from jfacecascade.training.augment import Augmentation
 from jfacecascade.training.batches import Batch, Sampler, Source, mean_shape
@@ -153,7 +153,7 @@ def _moments(
     inputs, targets, *_ = block(0, CHUNK)
     moments, firsts = no_samples(inputs, targets.shape[1:]), own_share(range(0, total, BLOCK))
     blocks = map_in_order(lambda first: block(first, min(first + BLOCK, total)), firsts)
-    for rows in tqdm(blocks, title, len(firsts), leave=False, disable=None):
+    for rows in Progress(blocks, title, len(firsts)):
         moments = add_samples(moments, *rows)
     gaps = np.unique(np.concatenate(gathered(np.array(list(moments.missing), int)))).tolist()
     missing = {point: moments.missing.get(point, np.zeros((), np.float32)) for point in gaps}

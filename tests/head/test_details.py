@@ -84,7 +84,7 @@ def test_gaze_has_the_angles_of_a_head_that_points_that_way(rng):
 
 
 def test_the_mesh_is_one_sheet_that_lies_on_the_visible_landmarks(default, face):
-    mesh, anchors = jfc.mesh(default, face), default.detail_model.surface.anchors
+    mesh, anchors = jfc.mesh(default, face), np.array(default.detail_model.surface.anchors)
     seen = (face.visibility > 0.5) & (np.arange(68) >= 17)
     assert np.abs(mesh.pixels[anchors] - face.landmarks)[seen].max() < 0.5
     sheet = trimesh.Trimesh(mesh.vertices, mesh.triangles, process=False)

@@ -210,7 +210,14 @@ def test_the_shipped_checkpoints_record_their_origins():
         record = jfc.load(name).provenance
         assert record.recipe.endswith(".py") and len(record.commit) >= 7 and record.samples > 10**4
         assert [term.split(":")[0] for term in record.terms] == list(record.data)
-    assert jfc.load("cofw").provenance.built_on == (jfc.load("default").provenance,)
+    # `cofw` builds on the cascade, without the details that `default` has on top.
+    (parent,), default = jfc.load("cofw").provenance.built_on, jfc.load("default").provenance
+    assert (parent.recipe, parent.commit, parent.samples) == (
+        default.recipe,
+        default.commit,
+        default.samples,
+    )
+    assert parent.built_on == default.built_on[:-1]
     assert "300-W" in jfc.load("cofw").provenance.data
 
 
