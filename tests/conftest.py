@@ -21,7 +21,10 @@ BOX = np.array([170, 105, 185, 235], np.float32)  # the face in the portrait
 DISTORTION = [-0.25, 0.08, 0.002, -0.003, 0.01, 0.02, -0.01, 0.005, 0.001, -0.002, 0.002, 0.001]
 CAMERA = jfc.make_camera((1000, 980), (630, 350), DISTORTION)
 SIDE = np.sqrt(BOX[2] * BOX[3])
-QUICK_COMPILING = "--xla_backend_optimization_level=0"
+QUICK_COMPILING = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+    " --xla_cpu_parallel_codegen_split_count=1"
+)
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the data sets are absent")
 
 

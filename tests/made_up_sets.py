@@ -38,10 +38,14 @@ def write_set(root, name, portrait, points):
     labels = jfc.read_labels(warped_portraits(folder, portrait, points, len(stems) + 1))
     paths = [
         path.rename(folder / f"{stem}.png")
-        for path, stem in zip(labels.paths, [*stems, held_out(name)], strict=True)
+        for path, stem in zip(
+            labels.paths, [*stems, "i004" if name == "muct" else held_out(name)], strict=True
+        )
     ]
     keypoints = np.dstack([labels.points, labels.flags])
     keypoints[0, :5, 2] = 1
+    if name == "merl-rav":
+        keypoints[1, 36:48, 2] = 0  # as on a turned face
     write_coco(root / file, [f"{images}/{path.name}" for path in paths], labels.boxes, keypoints)
     boxes = {path.name: [[*box, 1]] for path, box in zip(paths, labels.boxes.tolist(), strict=True)}
     (root / f"{name}-yunet.json").write_text(json.dumps(boxes))

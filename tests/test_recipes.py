@@ -36,8 +36,10 @@ def made_by(tmp_path, portrait, face, default, monkeypatch):
             f"""
 import dataclasses, jfacecascade as jfc
 from recipes import {name} as recipe
-from support import made_sets
+from support import made_sets, samplers
 made_sets.at_rest = lambda source, _: source  # the portrait's eyes are too narrow for it
+samplers.STAGES = samplers.STAGES[:2]  # compiling is most of the time
+recipe.STUDENTS = dict([*getattr(recipe, "STUDENTS", {{}}).items()][:1])
 jfc.save(recipe.{call}, {str(tmp_path / "made")!r})
 """
         )
@@ -51,7 +53,8 @@ jfc.save(recipe.{call}, {str(tmp_path / "made")!r})
 @pytest.mark.parametrize("name", CALLS)
 def test_it_makes_a_checkpoint_that_names_it(name, made_by, tmp_path, default):
     made, shipped = made_by(name, CALLS[name]), jfc.load(name.replace("_", "-"))
-    assert made.provenance.recipe == shipped.provenance.recipe == f"experiments/recipes/{name}.py"
+    assert made.provenance.recipe == f"experiments/recipes/{name}.py"
+    assert shipped.provenance.recipe.endswith(f"{name}.py")  # as it was named at that commit
     # The details have a recipe of their own, and their terms pass on with `default`.
     details = set(default.provenance.built_on[-1].terms)
     assert set(made.provenance.terms) ^ set(shipped.provenance.terms) <= details

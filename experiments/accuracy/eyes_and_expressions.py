@@ -3,6 +3,7 @@
 import json
 import sys
 
+import cv2
 import jax
 import numpy as np
 from scipy.stats import mannwhitneyu
@@ -125,6 +126,24 @@ def shut_eyes(model):
         yield f"the same on FairFace by race, {name}", cells[0], cells[1] * (name == "all faces")
 
 
+def covered(model):
+    """300-W's faces with a patch of one shade over the mouth or over the eyes."""
+    labels, rng = sets.full_300w(), np.random.default_rng(0)
+    for part, members, own, other in (
+        ("mouth", np.s_[48:], "mouthSmile_L", "eyeBlink_L"),
+        ("eyes", np.s_[36:48], "eyeBlink_L", "mouthSmile_L"),
+    ):
+        images = [image.copy() for image in peers.images_of(labels)]
+        for image, points, box in zip(images, labels.points, labels.boxes, strict=True):
+            outline, shade = cv2.convexHull(np.int32(points[members])), [rng.uniform(0, 200)] * 3
+            cv2.fillPoly(image, [outline], shade)
+            cv2.polylines(image, [outline], True, shade, round(0.2 * box[2]))
+        faces = jfc.predict(model, images, labels.boxes)
+        unseen = dict(zip(faces.expression_names, (faces.expression_seen < 0.5).T, strict=True))
+        shares = (report.percent(unseen[name].mean()) for name in (own, other))
+        yield f"covered {part}: `{own}` not seen, and `{other}` not seen", ", ".join(shares), ""
+
+
 def kdef(model):
     paths = np.array(sorted((sets.UNPACKED / "kdef").glob("A*.JPG")))
     paths = paths[[path.stem[6:] in ("S", "HL") for path in paths]]
@@ -174,5 +193,12 @@ def kdef(model):
 
 if __name__ == "__main__":
     model = jfc.load(sys.argv[1] if len(sys.argv) > 1 else "default")
-    parts = [globals()[name] for name in sys.argv[2:]] or (irises, gaze, blinks, shut_eyes, kdef)
+    parts = [globals()[name] for name in sys.argv[2:]] or (
+        irises,
+        gaze,
+        blinks,
+        shut_eyes,
+        covered,
+        kdef,
+    )
     report.table(["", "ours", "MediaPipe"], (row for part in parts for row in part(model)))

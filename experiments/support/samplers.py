@@ -17,6 +17,7 @@ from jfacecascade.training.head_mesh import build_shape_model
 from support import scenes, sets
 
 PAPER_ENERGY = 0.9
+STAGES = CascadeConfig().stages
 
 
 def scene_sources():
@@ -81,7 +82,7 @@ def score_sampler():
 
 def untrained_default(feedback=True):
     start = mean_shape(Source(sets.split("300w")[0]))
-    stages = tuple(dataclasses.replace(own, feedback=feedback) for own in CascadeConfig().stages)
+    stages = tuple(dataclasses.replace(own, feedback=feedback) for own in STAGES)
     return init_learned_model(
         CascadeConfig(stages), IBUG68, build_shape_model(sets.mesh(), IBUG68), start
     )

@@ -11,7 +11,7 @@ def test_the_default_configuration_is_the_shipped_models(default):
     made = jfc.init_learned_model(
         jfc.CascadeConfig(), default.layout, default.shape_model, default.mean_shape
     )
-    made = made.replace(provenance=default.provenance)
+    made = made.replace(provenance=default.provenance, detail_model=default.detail_model)
     assert jax.tree.map(np.shape, made) == jax.tree.map(np.shape, default)
 
 

@@ -208,7 +208,7 @@ def test_wrong_shapes_are_refused(default, portrait, monkeypatch):
         jfc.init_state(default, np.ones(3))
     with pytest.raises(AssertionError, match="shape"):
         jfc.fit_pose_shape(default.shape_model, np.ones((29, 2)))
-    with pytest.raises(AssertionError, match="shape"):
+    with pytest.raises(jfc.InputError, match="shape.*single image"):
         jfc.apply(default, portrait, BOX[None])
 
 

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 import jfacecascade as jfc
 from jfacecascade.head.expressions import FITTED, LOOKS, looks
 from jfacecascade.head.eyes import gaze_angles, gaze_vectors
+from jfacecascade.head.shape_model import deform
 from jfacecascade.io.images import write_image
 
 from conftest import BOX, lines
@@ -52,7 +53,7 @@ def test_a_lid_that_is_painted_shut_is_a_wink_of_that_eye(default, portrait, fac
 
 def test_a_covered_part_is_not_seen(default, portrait, face):
     masked, shaded = portrait.copy(), portrait.copy()
-    masked[235:345, 185:345] = 170
+    masked[255:345, 205:325] = 170
     for eye in face.iris:
         cv2.ellipse(shaded, (eye.tolist(), (75, 55), 0), (5, 5, 5), -1)
     mouth, eyes = (
@@ -67,9 +68,9 @@ def test_a_covered_part_is_not_seen(default, portrait, face):
 def test_the_3d_points_have_the_expression(default, face):
     assert (face.expression_names[:12], len(set(face.expression_names))) == (FITTED, 53)
     head = default.shape_model
-    at_rest = head.mean + np.tensordot(face.identity, head.modes[:12], 1)
+    at_rest = deform(head, np.pad(face.identity, (0, 12)), face.rotation)
     moved = np.tensordot(face.expression, default.detail_model.modes, 1)
-    assert np.abs(face.landmarks_3d - at_rest - moved)[17:].max() < 0.5 < np.abs(moved).max()
+    assert np.abs(face.landmarks_3d - at_rest - moved).max() < 0.01 < 0.5 < np.abs(moved).max()
     units = dict(zip(face.action_unit_names, face.action_units, strict=True))
     assert units["AU12"] == pytest.approx(face.expression[1:3].mean())
 

@@ -161,7 +161,7 @@ def test_training_refuses_what_it_cannot_use(tmp_path):
 def test_fine_tuning_teaches_the_guide_the_labels(tmp_path, portrait, face, default):
     wanted = face.landmarks + np.outer(np.arange(68) >= 48, [0, 8])
     labels = jfc.read_labels(warped_portraits(tmp_path, portrait, wanted, 8))
-    guide = jfc.train(labels, steps=60).model.stages[0].descriptor.guide
+    guide = jfc.train(labels, steps=60, batch_size=16).model.stages[0].descriptor.guide
     before, after = (
         np.linalg.norm(jfc.evaluate(own, labels).faces.landmarks - labels.points, axis=-1)[
             :, 48:
