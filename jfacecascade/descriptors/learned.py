@@ -114,8 +114,8 @@ class LearnedDescriptor(Descriptor, kind="learned"):
 
 
 def _dot(left: Array, right: Array) -> Array:
-    # TensorFloat-32 on a GPU. A TPU's default, bfloat16, would make results depend on the backend.
-    return jnp.matmul(left, right, precision="high")
+    # Even TensorFloat-32's rounding moves some points by over 0.05% of the box side.
+    return jnp.matmul(left, right, precision="highest")
 
 
 def init_learned_descriptor(
