@@ -34,6 +34,24 @@ def kernel[**Arguments, Result](
     return fenced
 
 
+def _in_full_precision(product: Callable[..., Array]) -> Callable[..., Array]:
+    """Even the TensorFloat-32 of a GPU would move some landmarks by over 0.05% of the box side.
+
+    A CPU never rounds the operands, and asked not to, it multiplies a vector by a matrix seven times slower.
+    """
+
+    def precise(*arguments: Any) -> Array:
+        return lax.platform_dependent(
+            cpu=lambda: product(*arguments, precision="default"),
+            default=lambda: product(*arguments, precision="highest"),
+        )
+
+    return precise
+
+
+matmul, tensordot, einsum = map(_in_full_precision, (jnp.matmul, jnp.tensordot, jnp.einsum))
+
+
 def look_up(table: ArrayLike, index: Int[ArrayLike, "*shape"]) -> Array:
     """The flattened table's entries at indices that are known to lie inside it."""
     return jnp.ravel(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
@@ -63,7 +81,7 @@ def normal_equations(
     count = len(jacobian)
     # A product of whole vector registers is faster than a smaller, ragged one.
     rows = jnp.concatenate([jacobian, jnp.tile(errors, (8 - count % 8, 1))])
-    products = kernel(lambda: jnp.matmul(rows * weights, rows.T, precision="highest"))()
+    products = kernel(lambda: matmul(rows * weights, rows.T))()
     return products[:count, :count], products[:count, count]
 
 

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jfacecascade._xla import matmul
 from jfacecascade.cascade.mirror import mean_of_both_looks
 from jfacecascade.descriptors.features import Descriptor, Features, State, upright_frame
 from jfacecascade.estimator import Assessment, Estimator, Image
@@ -143,9 +144,7 @@ def zero_maps(feature_count: int, shape_model: ShapeModel) -> tuple[np.ndarray, 
 def update_visibility(stage: Stage, features: Features, state: State) -> State:
     """c ← c + T_a Φ + T_h h, kept in [0, 1] (eq. 2-3)."""
     chex.assert_equal_shape_prefix([features.local, state.visibility], 1)
-    change = jnp.matmul(
-        visibility_inputs(stage, features, state), stage.visibility_map, precision="highest"
-    )
+    change = matmul(visibility_inputs(stage, features, state), stage.visibility_map)
     if stage.log_odds:
         before = jax.scipy.special.logit(0.05 + 0.9 * state.visibility)
         return state.replace(visibility=jax.nn.sigmoid(before + change))
@@ -155,9 +154,7 @@ def update_visibility(stage: Stage, features: Features, state: State) -> State:
 def update_landmarks(stage: Stage, features: Features, state: State) -> State:
     """x ← x + R_a [√c ∘ Φ] + R_h h + R_d α, in the features' face units (eq. 5-6)."""
     chex.assert_equal_shape_prefix([features.local, state.landmarks], 1)
-    change = jnp.matmul(
-        landmark_inputs(stage, features, state), stage.landmark_map, precision="highest"
-    )
+    change = matmul(landmark_inputs(stage, features, state), stage.landmark_map)
     landmarks = state.landmarks + features.frame.vectors_to_pixels(
         UPDATE_UNIT * change.reshape(-1, 2)
     )
@@ -186,9 +183,7 @@ def run_stage(
     stage = model.stages[number]
     features, assessment = describe(stage, image, state), None
     if model.assessment_map is not None and number == len(model.stages) - 1:
-        values = jnp.matmul(
-            visibility_inputs(stage, features, state), model.assessment_map, precision="highest"
-        )
+        values = matmul(visibility_inputs(stage, features, state), model.assessment_map)
         log_error, self_occlusion = values[:-1].reshape(2, -1)
         assessment = Assessment(
             log_error + jnp.log(UPDATE_UNIT * features.frame.size), self_occlusion, values[-1]

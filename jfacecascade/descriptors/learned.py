@@ -6,6 +6,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from jfacecascade._xla import einsum, matmul
 from jfacecascade.descriptors.features import Descriptor, Features, State, upright_frame
 from jfacecascade.head.weak_perspective import project
 from jfacecascade.image.crops import Crop
@@ -42,10 +43,10 @@ class Block(Struct, kind="mixer block"):
     narrow: Float[Array, "H/2 C"]
 
     def __call__(self, tokens: Float[Array, "T C"]) -> Float[Array, "T C"]:
-        tokens = tokens + _dot(self.mix, tokens)
+        tokens = tokens + matmul(self.mix, tokens)
         normalised = tokens * lax.rsqrt(jnp.mean(tokens**2, -1, keepdims=True) + 1e-3)
-        gate, value = jnp.split(_dot(normalised, self.widen) + self.bias, 2, -1)
-        return tokens + _dot(jax.nn.relu(gate) * value, self.narrow)
+        gate, value = jnp.split(matmul(normalised, self.widen) + self.bias, 2, -1)
+        return tokens + matmul(jax.nn.relu(gate) * value, self.narrow)
 
 
 class LearnedDescriptor(Descriptor, kind="learned"):
@@ -90,20 +91,22 @@ class LearnedDescriptor(Descriptor, kind="learned"):
             patches = patches.reshape(len(places), -1)
             mean = patches.mean(1, keepdims=True)
             variance = jnp.mean((patches - mean) ** 2, 1, keepdims=True) + 16.0
-            hidden = hidden + _dot((patches - mean) * lax.rsqrt(variance), embed)
+            hidden = hidden + matmul((patches - mean) * lax.rsqrt(variance), embed)
             lighting += [jnp.log(jnp.maximum(mean + 8, 1)) * 2, jnp.log(variance) / 2]
         # Brightness and contrast relative to the rest of the face tell hair and glasses from skin.
         light = jnp.concatenate(lighting, 1)
-        hidden = hidden + _dot(jnp.concatenate([hints, light - light.mean(0)], 1), self.embed_hints)
+        hidden = hidden + matmul(
+            jnp.concatenate([hints, light - light.mean(0)], 1), self.embed_hints
+        )
 
-        tokens = _dot(jax.nn.relu(hidden) * (1 + 3 * self.embed_gain), self.narrow)
+        tokens = matmul(jax.nn.relu(hidden) * (1 + 3 * self.embed_gain), self.narrow)
         if state.memory is not None:
             tokens = tokens + 0.7 * state.memory
         for block in self.blocks:
             tokens = block(tokens)
-        local = jnp.einsum("tc,tck->tk", tokens, self.specialise, precision="highest")
+        local = einsum("tc,tck->tk", tokens, self.specialise)
         summary = jnp.concatenate([local.ravel(), state.context])
-        context = jax.nn.silu(_dot(summary, self.gather) + self.gather_bias)
+        context = jax.nn.silu(matmul(summary, self.gather) + self.gather_bias)
         return Features(
             jnp.zeros((len(state.landmarks), 0)) if self.whole_face else local,
             context,
@@ -111,11 +114,6 @@ class LearnedDescriptor(Descriptor, kind="learned"):
             tuple(pyramid),
             None if self.whole_face else tokens,
         )
-
-
-def _dot(left: Array, right: Array) -> Array:
-    # Even TensorFloat-32's rounding moves some points by over 0.05% of the box side.
-    return jnp.matmul(left, right, precision="highest")
 
 
 def init_learned_descriptor(

@@ -5,7 +5,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jfacecascade._xla import kernel
+from jfacecascade._xla import kernel, matmul
 from jfacecascade.descriptors.features import Descriptor, Features, State, upright_frame
 from jfacecascade.image.crops import Crop
 from jfacecascade.image.pixels import halve
@@ -37,7 +37,7 @@ def sift(
     offsets = (np.arange(side) - (side - 1) / 2) / cell
     tents = np.maximum(1 - np.abs(offsets[:, None] - (np.arange(CELLS) - (CELLS - 1) / 2)), 0)
     pool = tents * np.exp(-(offsets[:, None] ** 2) / (CELLS**2 / 2))
-    histograms = jnp.matmul(votes, np.kron(pool, pool).astype(np.float32), precision="highest")
+    histograms = matmul(votes, np.kron(pool, pool).astype(np.float32))
     return _unit_length(
         jnp.minimum(_unit_length(histograms.swapaxes(1, 2).reshape(len(centres), -1), 1.0), 0.2),
         1e-6,
@@ -87,7 +87,5 @@ class SiftDescriptor(Descriptor, kind="sift"):
         coarse = _smoothed(halve(fine))
         both = [sift(_smoothed(fine), places * resolution), sift(coarse, places * resolution / 2)]
         # The square root (RootSIFT) keeps one strong edge from ruling the regression.
-        local = jnp.matmul(
-            jnp.sqrt(jnp.concatenate(both, 1) + 1e-3), self.projection, precision="highest"
-        )
+        local = matmul(jnp.sqrt(jnp.concatenate(both, 1) + 1e-3), self.projection)
         return Features(local, places.ravel(), frame)

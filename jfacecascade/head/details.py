@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jfacecascade._xla import matmul, tensordot
 from jfacecascade.geometry.frames import Frame, roll_of
 from jfacecascade.geometry.layouts import EYES
 from jfacecascade.geometry.rotations import rotate, unit
@@ -84,7 +85,7 @@ class DetailModel(Struct, kind="detail model"):
         """The model of heads with that expression, which has only the identity modes left."""
         count = shape_model.identity_count
         return shape_model.replace(
-            mean=shape_model.mean + jnp.tensordot(expression, self.modes, 1, precision="highest"),
+            mean=shape_model.mean + tensordot(expression, self.modes, 1),
             basis=shape_model.basis[:count],
             spread=shape_model.spread[:count],
             expression_names=(),
@@ -93,4 +94,4 @@ class DetailModel(Struct, kind="detail model"):
     def seen(self, visibility: Float[Array, "68"]) -> Float[Array, "53"]:
         """For each expression, the visibility of the points that it moves most."""
         moved = jnp.sum(self.modes**2, -1) ** 2
-        return jnp.matmul(moved / moved.sum(1, keepdims=True), visibility, precision="highest")
+        return matmul(moved / moved.sum(1, keepdims=True), visibility)

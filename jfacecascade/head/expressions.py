@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jfacecascade._xla import einsum, matmul
 from jfacecascade.geometry.frames import Frame
 from jfacecascade.head.gauss_newton import with_gradient_of
 from jfacecascade.head.perceptron import Perceptron, grey_patch, init_perceptron, normalised
@@ -123,9 +124,9 @@ class FaceNetwork(Struct, kind="face network"):
             relative = 6 * (patch - patch.mean()) / (patch.mean() + 20)
             return jnp.append((relative + normalised(patch)) / 2, 1)
 
-        centres = jnp.matmul(_SITE_WEIGHTS, landmarks, precision="highest")
+        centres = matmul(_SITE_WEIGHTS, landmarks)
         patches = jax.vmap(site)(centres + frame.vectors_to_pixels(jnp.asarray(_SITE_SHIFTS)))
-        seen = jax.nn.relu(jnp.einsum("sp,spf->sf", patches, self.embed, precision="highest"))
+        seen = jax.nn.relu(einsum("sp,spf->sf", patches, self.embed))
         seen *= jnp.sum(_SITE_WEIGHTS * visibility, 1, keepdims=True)
         return 2 * self.perceptron(seen, offsets / 2, 6 * nose)[0] - 3
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jfacecascade._xla import matmul, tensordot
 from jfacecascade.geometry.layouts import IBUG68
 from jfacecascade.head.shape_model import ShapeModel, deform
 from jfacecascade.head.weak_perspective import Y_UP, project
@@ -49,10 +50,6 @@ def vertices_of(surface: Surface, shape_model: ShapeModel, face: Any) -> Float[A
     # An outline point slides over the cheek as the head turns, and its vertex does not.
     slid = deform(shape_model, 0 * shape_model.spread, face.rotation) - shape_model.mean
     wanted = face.landmarks_3d - ON_OUTLINE[:, None] * slid
-    wanted += jnp.matmul(trusted, face.rotation[:2], precision="highest")
-    shape = surface.neutral + jnp.tensordot(
-        face.expression, surface.expressions, 1, precision="highest"
-    )
-    return shape + jnp.matmul(
-        surface.following, wanted - shape[np.array(surface.anchors)], precision="highest"
-    )
+    wanted += matmul(trusted, face.rotation[:2])
+    shape = surface.neutral + tensordot(face.expression, surface.expressions, 1)
+    return shape + matmul(surface.following, wanted - shape[np.array(surface.anchors)])

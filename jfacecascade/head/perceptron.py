@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from jfacecascade._xla import matmul
 from jfacecascade.geometry.frames import Frame
 from jfacecascade.image.crops import Crop
 from jfacecascade.image.pixels import to_grey
@@ -28,7 +29,7 @@ class Perceptron(Struct, kind="perceptron"):
 
 
 def _affine(values: Float[Array, "I"], matrix: Float[Array, "I+1 O"]) -> Float[Array, "O"]:
-    return jnp.matmul(jnp.append(values, 1), matrix, precision="highest")
+    return matmul(jnp.append(values, 1), matrix)
 
 
 def init_perceptron(rng: np.random.Generator, *widths: int) -> Perceptron:

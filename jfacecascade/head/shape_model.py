@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jfacecascade._xla import tensordot
 from jfacecascade.geometry.rotations import rotate
 from jfacecascade.pytree import Struct, static
 
@@ -52,9 +53,7 @@ def deform(
     position = (jnp.arctan2(view[0], jnp.maximum(view[2], 1e-6)) / jnp.pi + 0.5) * (knots - 1)
     blend = jnp.maximum(1 - jnp.abs(position - jnp.arange(knots)), 0)
     offsets = jnp.concatenate([model.modes, model.slide])
-    return model.mean + jnp.tensordot(
-        jnp.concatenate([coefficients, blend]), offsets, 1, precision="highest"
-    )
+    return model.mean + tensordot(jnp.concatenate([coefficients, blend]), offsets, 1)
 
 
 def facing(model: ShapeModel, rotation: Float[Array, "3 3"]) -> Float[Array, "D"]:

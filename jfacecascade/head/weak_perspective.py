@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jfacecascade._xla import kernel
+from jfacecascade._xla import einsum, kernel, tensordot
 from jfacecascade.geometry.rotations import (
     compose,
     pose_from_rotation,
@@ -112,11 +112,9 @@ def quick_fit(
     errors = jnp.pad(_residuals(points, fit)[0], ((0, 0), (0, 1)))
     pulls = rotate(fit.rotation.T, errors) * trust[:, None]
     before = at_rest(fit.coefficients)
-    pull = jnp.tensordot(model.modes, pulls, precision="highest") - model.stiffness * before
+    pull = tensordot(model.modes, pulls) - model.stiffness * before
     # Modes that move the same points share the step, so that together they do not overshoot.
-    overlaps = jnp.einsum(
-        "kda,jda,d->kj", model.modes, model.modes, model.precision, precision="highest"
-    )
+    overlaps = einsum("kda,jda,d->kj", model.modes, model.modes, model.precision)
     own = jnp.diagonal(overlaps) + model.stiffness
     moved = before + pull / jnp.maximum(
         own, jnp.abs(overlaps * jnp.sqrt(own[:, None] / own)).sum(1)

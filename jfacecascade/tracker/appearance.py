@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jfacecascade._xla import kernel
+from jfacecascade._xla import kernel, matmul
 from jfacecascade.descriptors.features import FACE_UNIT_MM, State, upright_frame
 from jfacecascade.geometry.rotations import unit
 from jfacecascade.head.shape_model import ShapeModel
@@ -64,7 +64,7 @@ def _cell_centres(shape_model: ShapeModel, points: Float[Array, "D 2"]) -> Float
     x, y = (along.reshape(-1, 1) for along in np.meshgrid(ticks, ticks))
     pull = ((x - usual[:, 0]) ** 2 + (y - usual[:, 1]) ** 2 + POINT_REACH**2) ** -2
     moves = jnp.column_stack([points - usual, jnp.ones(len(points))])
-    sums = jnp.matmul(pull, moves, precision="highest")
+    sums = matmul(pull, moves)
     return jnp.hstack([x, y]) + sums[:, :2] / sums[:, 2:]
 
 
@@ -110,8 +110,8 @@ def _cosines(
     """Of the whole faces, and of whichever of their left and right halves is more alike."""
     left = np.arange(LENGTH) % CELLS < CELLS // 2
     halves = np.stack([left, ~left], 1).astype(np.float32)
-    products = jnp.matmul(views, halves * seen[:, None], precision="highest")
-    squares = jnp.matmul(views**2, halves, precision="highest") * jnp.sum(halves.T * seen**2, 1)
+    products = matmul(views, halves * seen[:, None])
+    squares = matmul(views**2, halves) * jnp.sum(halves.T * seen**2, 1)
     return products.sum(-1), (products / jnp.sqrt(squares + 1e-12)).max(-1)
 
 
