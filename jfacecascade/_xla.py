@@ -49,7 +49,9 @@ def _in_full_precision(product: Callable[..., Array]) -> Callable[..., Array]:
     return precise
 
 
-matmul, tensordot, einsum = map(_in_full_precision, (jnp.matmul, jnp.tensordot, jnp.einsum))
+matmul = _in_full_precision(jnp.matmul)
+tensordot = _in_full_precision(jnp.tensordot)
+einsum = _in_full_precision(jnp.einsum)
 
 
 def look_up(table: ArrayLike, index: Int[ArrayLike, "*shape"]) -> Array:
