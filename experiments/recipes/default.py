@@ -4,16 +4,12 @@ import dataclasses
 import math
 
 import jfacecascade as jfc
-from jfacecascade.evaluation.predictions import predict_for_labels
-from jfacecascade.io.labels.table import concatenate
 from jfacecascade.training.augment import Augmentation
-from jfacecascade.training.batches import Sampler, Source
 from jfacecascade.training.descent import Schedule
-from jfacecascade.training.learned import calibrate_error, train_descriptors, train_score
-from jfacecascade.training.linear import Solving, solve_stages
-from jfacecascade.training.shape_calibration import calibrate_shape_model
+from jfacecascade.training.learned import train_descriptors, train_score
+from jfacecascade.training.linear import solve_stages
 
-from support import report, samplers, sets
+from support import finishing, report, samplers, sets
 from support.made_sets import kept
 from support.provenance import PHOTOS, recorded
 
@@ -25,7 +21,6 @@ MILD = {
     "keystone": 0.03,
     "box_lean": 0.55,
 }
-NAMES = ("300w", "merl-rav", "300w-lp")
 
 
 def trained(phase, shape_model, schedule, **augmentation):
@@ -41,27 +36,14 @@ def trained(phase, shape_model, schedule, **augmentation):
 
 def stages(effort=1.0):
     """The model as optax leaves it, with its maps solved, and finished. `effort` scales the steps."""
-    train, held_out = ({name: sets.split(name)[part] for name in NAMES} for part in (0, 1))
-    steady, hard, whole, for_head, for_score = (
-        math.ceil(effort * steps) for steps in (10_500, 38_000, 44_000, 1000, 2000)
+    steady, hard, whole, for_score = (
+        math.ceil(effort * steps) for steps in (10_500, 38_000, 44_000, 2000)
     )
 
     def calibrated_head():
-        """Train at a steady rate, then fit the 3D model to the landmarks found on training faces."""
-        model = trained(
-            0, samplers.untrained_default().shape_model, Schedule(steady, decay_share=1e-6)
-        )
-        labels, faces = predict_for_labels(
-            model, concatenate([train["300w-lp"], train["300w"][::2], train["merl-rav"][::6]])
-        )
-        schedule = Schedule(for_head, 64, 0.03, warm_up=10, chunk_size=64)
-        return calibrate_shape_model(
-            model.shape_model,
-            model.layout,
-            faces.landmarks,
-            faces.visibility,
-            labels.poses,
-            schedule,
+        start = samplers.untrained_default().shape_model
+        return finishing.calibrated_head(
+            trained(0, start, Schedule(steady, decay_share=1e-6)), effort
         )
 
     head, schedule = kept("default-head", calibrated_head), Schedule(whole, decay_share=0.76)
@@ -69,11 +51,10 @@ def stages(effort=1.0):
     learned = trained(2, head, schedule, **MILD)
 
     mild = Augmentation(occluders=sets.occluders(sets.split("cofw")[0]), **MILD)
-    sampler = Sampler([Source(train["300w"]), Source(train["merl-rav"][::3])], mild, 10_000)
-    solving = Solving(starts=1, visibility_starts=1, ridge=20, visibility_ridge=20)
-    solved = kept("default-solved", lambda: solve_stages(learned, sampler, solving))
+    sampler = finishing.solving_sampler(mild)
+    solved = kept("default-solved", lambda: solve_stages(learned, sampler, finishing.SOLVING))
 
-    final = calibrate_error(solved, [jfc.evaluate(solved, held_out[name]) for name in NAMES[:2]])
+    final = finishing.with_error_calibrated(solved)
     scoring = Schedule(for_score, 64, 4e-3, decay_share=0.8, chunk_size=16)
     final = train_score(final, samplers.score_sampler(), scoring)
     samples = whole * schedule.batch_size + for_score * scoring.batch_size

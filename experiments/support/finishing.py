@@ -8,7 +8,7 @@ from jfacecascade.io.labels.table import concatenate
 from jfacecascade.training.batches import Sampler, Source
 from jfacecascade.training.descent import Schedule
 from jfacecascade.training.learned import calibrate_error
-from jfacecascade.training.linear import Solving, solve_stages
+from jfacecascade.training.linear import Solving
 from jfacecascade.training.shape_calibration import calibrate_shape_model
 
 from support import sets
@@ -27,9 +27,9 @@ def calibrated_head(model, effort=1.0):
     return calibrate_shape_model(model.shape_model, model.layout, *found, labels.poses, schedule)
 
 
-def solved(model, augmentation):
+def solving_sampler(augmentation):
     faces = sets.split("300w")[0], sets.split("merl-rav")[0][::3]
-    return solve_stages(model, Sampler(list(map(Source, faces)), augmentation, 10_000), SOLVING)
+    return Sampler(list(map(Source, faces)), augmentation, 10_000)
 
 
 def with_error_calibrated(model):
