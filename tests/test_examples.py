@@ -21,6 +21,7 @@ def example(monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_image_gradients_really_lift_the_mouths_corners(example, tmp_path):
     names = example("image_gradients", tmp_path / "smile.png")
     assert names["losses"][-1] < 0.3 * names["losses"][0]
@@ -36,6 +37,7 @@ def test_flax_nnx(example, default):
     np.testing.assert_array_equal(trained.stages[0].landmark_map, default.stages[0].landmark_map)
 
 
+@pytest.mark.slow
 def test_custom_descriptor(example, tmp_path, portrait, face):
     labels = warped_portraits(tmp_path, portrait, face.landmarks[[36, 45, 30, 48, 54]], 19)
     names = example("custom_descriptor", labels, tmp_path / "model")

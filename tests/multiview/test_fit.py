@@ -128,6 +128,7 @@ def test_hidden_points_have_no_say(multiview, portrait, face, rng):
     assert np.abs(counted.landmarks - clean.landmarks).max() > 1
 
 
+@pytest.mark.slow
 def test_train_learns_scores_from_faces_with_missing_points(tmp_path, portrait, face):
     labels = jfc.read_labels(
         warped_portraits(tmp_path, portrait, face.landmarks[[36, 45, 30, 48, 54]], 8)

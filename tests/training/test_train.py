@@ -19,6 +19,7 @@ from jfacecascade.training.transfer import placed_shape_model
 from conftest import BOX, warped_portraits, write_coco
 
 
+@pytest.mark.slow
 def test_the_command_trains_sift_with_missing_points(tmp_path, portrait, face, capsys, monkeypatch):
     monkeypatch.setattr(cli, "start_jax", lambda options: None)
     labels = jfc.read_labels(
@@ -50,6 +51,7 @@ def test_the_command_trains_sift_with_missing_points(tmp_path, portrait, face, c
     assert jfc.evaluate(model, labels).figures["nme"] < 2
 
 
+@pytest.mark.slow
 def test_a_new_layout_learns_what_the_guides_points_do_not_give(tmp_path, portrait, face, default):
     # A point on the cap, far from any of the 68, and one that is labelled hidden though it is not.
     points = np.vstack([face.landmarks[[36, 30, 8]], [300, 30]])
