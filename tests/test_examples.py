@@ -61,6 +61,7 @@ def test_sharded_evaluation(tmp_path, portrait, face, default):
     assert nme == pytest.approx(jfc.evaluate(default, labels).figures["nme"], abs=0.01)
 
 
+@pytest.mark.slow
 def test_an_export_runs_at_any_batch_size_without_the_package(tmp_path, default, portrait, face):
     jfc.export(default, tmp_path / "program", portrait.shape)
     np.save(tmp_path / "image.npy", portrait)
