@@ -61,7 +61,7 @@ def with_boxes(labels: Labels, predictor: Predictor) -> Labels:
     found = Progress(
         map_in_order(find, rows_of.values()),
         "detecting",
-        len(rows_of) if rows_of else True,
+        len(rows_of),
     )
     for own, rows in zip(found, rows_of.values(), strict=True):
         boxes[rows] = own

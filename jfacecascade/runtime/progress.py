@@ -1,4 +1,4 @@
-"""Progress bars, which show only on a terminal."""
+"""Progress bars, which show only on a terminal, and only if there is work."""
 
 import threading
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from tqdm import tqdm
 class Progress(tqdm):
     def __init__(self, items: Iterable, title: str, total: int | None = None, **options: Any):
         options.setdefault("leave", False)
-        super().__init__(items, title, total, disable=None, **options)
+        super().__init__(items, title, total, disable=True if total == 0 else None, **options)
 
 
 # Its own lock would start a helper process, and fix the program's multiprocessing start method.
