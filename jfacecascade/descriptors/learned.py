@@ -1,5 +1,7 @@
 """The learned descriptor: patches become tokens, which a small mixer network refines together."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -32,31 +34,39 @@ class StageConfig:
     blocks: int = 1
     local: int = 8  # features per token
     context: int = 128  # features of the whole face
+    groups: int = 1  # equal runs of tokens with weights of their own, such as the jaw's 17 points
+
+
+def _by_group(
+    tokens: Float[Array, "T I"], weights: Float[Array, "*groups I O"]
+) -> Float[Array, "T O"]:
+    runs = tokens.reshape(*weights.shape[:-2], -1, tokens.shape[1])
+    return matmul(runs, weights).reshape(len(tokens), -1)
 
 
 class Block(Struct, kind="mixer block"):
     """Mixes the tokens with each other, then each token's channels."""
 
     mix: Float[Array, "T T"]
-    widen: Float[Array, "C H"]
+    widen: Float[Array, "*groups C H"]
     bias: Float[Array, "T H"]
-    narrow: Float[Array, "H/2 C"]
+    narrow: Float[Array, "*groups H/2 C"]
 
     def __call__(self, tokens: Float[Array, "T C"]) -> Float[Array, "T C"]:
         tokens = tokens + matmul(self.mix, tokens)
         normalised = tokens * lax.rsqrt(jnp.mean(tokens**2, -1, keepdims=True) + 1e-3)
-        gate, value = jnp.split(matmul(normalised, self.widen) + self.bias, 2, -1)
-        return tokens + matmul(jax.nn.relu(gate) * value, self.narrow)
+        gate, value = jnp.split(_by_group(normalised, self.widen) + self.bias, 2, -1)
+        return tokens + _by_group(jax.nn.relu(gate) * value, self.narrow)
 
 
 class LearnedDescriptor(Descriptor, kind="learned"):
     """Describes each landmark from patches at two scales, or the whole face from a grid of patches."""
 
-    embed: tuple[Float[Array, "_ H"], ...]  # one matrix per patch scale
+    embed: tuple[Float[Array, "*groups _ H"], ...]  # one matrix per patch scale
     embed_hints: Float[Array, "_ H"]
     embed_bias: Float[Array, "T H"]
     embed_gain: Float[Array, "T H"]
-    narrow: Float[Array, "H C"]
+    narrow: Float[Array, "*groups H C"]
     blocks: tuple[Block, ...]
     specialise: Float[Array, "T C K"]  # each token's own last layer
     gather: Float[Array, "_ G"]
@@ -91,7 +101,7 @@ class LearnedDescriptor(Descriptor, kind="learned"):
             patches = patches.reshape(len(places), -1)
             mean = patches.mean(1, keepdims=True)
             variance = jnp.mean((patches - mean) ** 2, 1, keepdims=True) + 16.0
-            hidden = hidden + matmul((patches - mean) * lax.rsqrt(variance), embed)
+            hidden = hidden + _by_group((patches - mean) * lax.rsqrt(variance), embed)
             lighting += [jnp.log(jnp.maximum(mean + 8, 1)) * 2, jnp.log(variance) / 2]
         # Brightness and contrast relative to the rest of the face tell hair and glasses from skin.
         light = jnp.concatenate(lighting, 1)
@@ -99,7 +109,7 @@ class LearnedDescriptor(Descriptor, kind="learned"):
             jnp.concatenate([hints, light - light.mean(0)], 1), self.embed_hints
         )
 
-        tokens = matmul(jax.nn.relu(hidden) * (1 + 3 * self.embed_gain), self.narrow)
+        tokens = _by_group(jax.nn.relu(hidden) * (1 + 3 * self.embed_gain), self.narrow)
         if state.memory is not None:
             tokens = tokens + 0.7 * state.memory
         for block in self.blocks:
@@ -122,25 +132,30 @@ def init_learned_descriptor(
     """Random weights, for that many landmarks, features of the last stage's context, and colours."""
     tokens, patches = config.grid**2 or points, config.patches
     hidden, channels, local = config.hidden, config.channels, config.local
+    groups = math.gcd(config.groups, tokens)  # the runs must be equal
 
     def normal(rows: int, columns: int, gain: float = 1.0) -> Array:
         return jnp.asarray(rng.normal(0, gain / np.sqrt(rows), (rows, columns)), jnp.float32)
+
+    def grouped(rows: int, columns: int, gain: float = 1.0) -> Array:
+        shared = normal(rows, columns, gain)
+        return shared if groups == 1 else jnp.tile(shared, (groups, 1, 1))
 
     def zeros(*shape: int) -> Array:
         return jnp.zeros(shape, jnp.float32)
 
     return LearnedDescriptor(
-        tuple(normal(colours * size**2, hidden, 0.7) for _, size in patches),
+        tuple(grouped(colours * size**2, hidden, 0.7) for _, size in patches),
         normal(HINTS + 2 * len(patches), hidden, 0.5),
         zeros(tokens, hidden),
         zeros(tokens, hidden),
-        normal(hidden, channels),
+        grouped(hidden, channels),
         tuple(
             Block(
                 zeros(tokens, tokens),
-                normal(channels, hidden),
+                grouped(channels, hidden),
                 zeros(tokens, hidden),
-                normal(hidden // 2, channels, 0.5),
+                grouped(hidden // 2, channels, 0.5),
             )
             for _ in range(config.blocks)
         ),

@@ -55,9 +55,9 @@ def optimiser_for(
     def layouts(weights: Any) -> Any:
         def layout(path: Any, leaf: Array) -> Any:
             if is_hidden_matrix(jax.tree_util.keystr(path)):
-                return optax.contrib.MuonDimensionNumbers(
-                    tuple(range(leaf.ndim - 1)), leaf.ndim - 1
-                )
+                # A convolution's kernel is one matrix, and a stack of three axes is several.
+                inputs = (1,) if leaf.ndim == 3 else tuple(range(leaf.ndim - 1))
+                return optax.contrib.MuonDimensionNumbers(inputs, leaf.ndim - 1)
             return None
 
         return jax.tree.map_with_path(layout, weights)

@@ -14,18 +14,19 @@ from jfacecascade.descriptors.learned import Block, LearnedDescriptor
 
 def _inside(old: Float[Any, "..."], new: Float[Any, "..."]) -> Float[Any, "..."]:
     both = np.array(new)
-    both[tuple(map(slice, old.shape))] = old
+    corner: list[Any] = [..., *map(slice, old.shape)]
+    both[tuple(corner)] = old
     return both
 
 
-def _halves_inside(old: Float[Any, "_ _"], new: Float[Any, "_ _"]) -> Float[Any, "_ _"]:
+def _halves_inside(old: Float[Any, "..."], new: Float[Any, "..."]) -> Float[Any, "..."]:
     """The same for a layer whose first half gates its second."""
-    return np.hstack(list(map(_inside, np.hsplit(old, 2), np.hsplit(new, 2))))
+    return np.concatenate(list(map(_inside, np.split(old, 2, -1), np.split(new, 2, -1))), -1)
 
 
 def _grown_block(old: Block, new: Block) -> Block:
     # The tokens' new channels start at 0, which lowers the mean square that they are divided by.
-    gain = (len(old.widen) / len(new.widen)) ** 0.5
+    gain = (old.widen.shape[-2] / new.widen.shape[-2]) ** 0.5
     return Block(
         old.mix,
         _halves_inside(gain * old.widen, new.widen),
@@ -52,7 +53,7 @@ def _grown_descriptor(old: LearnedDescriptor, new: LearnedDescriptor) -> Learned
 
 
 def grown(model: Model, config: CascadeConfig, seed: int = 0) -> Model:
-    """`config` may add hidden units, channels, blocks, and patches and stages after the model's own.
+    """`config` may add hidden units, channels, groups, blocks, and patches and stages after the model's own.
 
     The landmarks stay the same. An added stage leaves the assessment to be learned again.
     """

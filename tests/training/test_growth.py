@@ -17,6 +17,7 @@ def test_a_grown_model_starts_with_the_same_landmarks(default, portrait, face):
             hidden=own.hidden + 32,
             channels=own.channels + 24,
             blocks=own.blocks + 1,
+            groups=4,
         )
         for own in (stage.descriptor.config for stage in default.stages)
     ]
