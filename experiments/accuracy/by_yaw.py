@@ -1,7 +1,5 @@
 """Landmark and pose error by yaw, as in the paper's Tables 3 and 4. Takes a checkpoint."""
 
-import sys
-
 import numpy as np
 
 import jfacecascade as jfc
@@ -56,4 +54,4 @@ def show(model):
 
 
 if __name__ == "__main__":
-    show(jfc.load(sys.argv[1] if len(sys.argv) > 1 else "default"))
+    show(jfc.load(report.checkpoint()))

@@ -1,15 +1,17 @@
-"""How far `default`'s visibility, expected error, score and expressions can be trusted."""
+"""How far a checkpoint's visibility, expected error, score and expressions can be trusted."""
 
+import cv2
 import numpy as np
 from scipy import stats
 
 import jfacecascade as jfc
 from jfacecascade.evaluation import metrics
+from jfacecascade.evaluation.evaluate import Evaluation
 from jfacecascade.io.labels.table import NO_POSITION, OCCLUDED, VISIBLE
 
 from support import report, scenes, sets
 
-model = jfc.load("default")
+model = jfc.load(report.checkpoint())
 tests = {
     "300-W full": sets.full_300w(),
     "COFW-68": sets.labels("cofw-68"),
@@ -62,7 +64,8 @@ axes[1].set(xlabel="expected error (% of the box side)", ylabel="true error")
 for axis in axes:
     axis.axline((0, 0), slope=1, color="grey", linestyle="--")
     axis.legend()
-report.save(axes, "calibration")
+if report.checkpoint() == "default":
+    report.save(axes, "calibration")
 
 rows = []
 for name, cause, flag in (
@@ -103,22 +106,47 @@ for path, found in scenes.wider("test").items():
         sides = rng.uniform(40, 250, (3, 1))
         images.append(window)
         boxes.append(np.hstack([rng.uniform(0, 320 - sides, (3, 2)), sides, sides]))
-faces, others = (
-    np.concatenate([r.faces.score for r in results.values()]),
-    jfc.predict(model, images, boxes).score,
-)
-auroc = stats.mannwhitneyu(faces, others).statistic / len(faces) / len(others)
+faces = np.concatenate([r.faces.score for r in results.values()])
+others = jfc.predict(model, images, boxes).score
+
+
+def auroc(higher, lower):
+    return stats.mannwhitneyu(higher, lower).statistic / len(higher) / len(lower)
+
+
 print(
-    f"score: AUROC {auroc:.4f}, {len(faces)} faces against {len(others)} boxes in face-free windows"
+    f"score: AUROC {auroc(faces, others):.4f}, {len(faces)} faces against {len(others)} boxes in face-free windows"
 )
+
+
+def under_strain(result):
+    """The same faces, in boxes that are off by a fifth of their side, and blurred by up to a twentieth."""
+    labels = result.labels
+    sides = np.sqrt(labels.boxes[:, 2:].prod(1, keepdims=True))
+    sizes = labels.boxes[:, 2:] * np.exp(rng.normal(0, 0.2, sides.shape))
+    centres = (
+        labels.boxes[:, :2] + labels.boxes[:, 2:] / 2 + sides * rng.normal(0, 0.2, sizes.shape)
+    )
+    blurred = [
+        cv2.GaussianBlur(jfc.read_image(path), (0, 0), side * rng.uniform(0.001, 0.05))
+        for path, side in zip(labels.paths, sides[:, 0].tolist(), strict=True)
+    ]
+    found = jfc.predict(model, blurred, np.hstack([centres - sizes / 2, sizes]))
+    return Evaluation(found, labels, result.normaliser)
+
+
+for name in ("COFW-68", "MERL-RAV"):
+    strained = under_strain(results[name])
+    score, failed = strained.faces.score, strained.errors > metrics.FAILURE
+    print(
+        f"score on strained {name}: AUROC {auroc(score[~failed], score[failed]):.3f} against {failed.sum()} failed fits"
+    )
 
 rows = []
 for name in ("300-W full", "COFW-68"):
-    points, weight = (
-        results[name].labels.points,
-        dict(
-            zip(results[name].faces.expression_names, results[name].faces.expression.T, strict=True)
-        ),
+    points = results[name].labels.points
+    weight = dict(
+        zip(results[name].faces.expression_names, results[name].faces.expression.T, strict=True)
     )
 
     def gap(upper, lower, points=points):

@@ -85,11 +85,9 @@ def f1(clips):
 def blinks(model):
     ours, theirs = [], []
     for path in sorted((sets.UNPACKED / "zju").glob("*.avi")):
-        frames, tracker, found = (
-            list(jfc.read_video(path)),
-            jfc.Tracker(model, max_faces=1),
-            jfc.Blinks(),
-        )
+        frames = list(jfc.read_video(path))
+        tracker = jfc.Tracker(model, max_faces=1)
+        found = jfc.Blinks()
         for frame in frames:
             found.add(tracker.update(frame.image, frame.time), frame.time)
         images, times = [own.image for own in frames], np.array([own.time for own in frames])
@@ -151,10 +149,8 @@ def kdef(model):
     faces = faces[np.unique(faces.image_index, return_index=True)[1]]
     shapes = peers.landmarker_on("kdef", paths)["shapes"][faces.image_index]
     stems = [path.stem for path in paths[faces.image_index]]
-    emotion, frontal = (
-        np.array([stem[4:6] for stem in stems]),
-        np.array([stem[6:] == "S" for stem in stems]),
-    )
+    emotion = np.array([stem[4:6] for stem in stems])
+    frontal = np.array([stem[6:] == "S" for stem in stems])
     pairs = np.array(
         [
             (n, stems.index(own))
@@ -192,7 +188,7 @@ def kdef(model):
 
 
 if __name__ == "__main__":
-    model = jfc.load(sys.argv[1] if len(sys.argv) > 1 else "default")
+    model = jfc.load(report.checkpoint())
     parts = [globals()[name] for name in sys.argv[2:]] or (
         irises,
         gaze,

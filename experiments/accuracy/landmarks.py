@@ -1,4 +1,4 @@
-"""The learned checkpoints on every test set, and their sensitivity to the box and to mirroring."""
+"""A checkpoint and `cofw` on every test set, and the former's sensitivity to the box and to mirroring."""
 
 import numpy as np
 
@@ -6,9 +6,9 @@ import jfacecascade as jfc
 
 from support import peers, report, sets
 
-default, cofw = jfc.load("default"), jfc.load("cofw")
+chosen, cofw = jfc.load(report.checkpoint()), jfc.load("cofw")
 tests = [
-    (default, name)
+    (chosen, name)
     for name in ("300w-full", "300w-common", "300w-challenging", "cofw-68", "merl-rav-test")
 ]
 rows = []
@@ -27,7 +27,7 @@ for model, name in [*tests, (cofw, "cofw-test"), (cofw, "cofw-detected")]:
         ]
     )
 report.table(["faces", "NME", "failures", "AUC", "occlusion recall"], rows)
-print("AFLW2000:", jfc.evaluate(default, sets.labels("aflw2000")).figures)
+print("AFLW2000:", jfc.evaluate(chosen, sets.labels("aflw2000")).figures)
 
 
 def moved(labels, x=0.0, y=0.0, scale=1.0):
@@ -53,10 +53,10 @@ def styles(labels):
 
 columns = []
 for labels in (sets.full_300w(), sets.labels("cofw-68")):
-    given = jfc.evaluate(default, labels).figures["nme"]
+    given = jfc.evaluate(chosen, labels).figures["nme"]
     columns.append(
         {
-            name: f"{100 * (jfc.evaluate(default, other).figures['nme'] / given - 1):+.1f}%"
+            name: f"{100 * (jfc.evaluate(chosen, other).figures['nme'] / given - 1):+.1f}%"
             for name, other in styles(labels)
         }
     )
@@ -69,11 +69,9 @@ labels = sets.full_300w()
 images = [jfc.read_image(path) for path in labels.paths]
 last, boxes = np.array([image.shape[1] - 1 for image in images]), labels.boxes.copy()
 boxes[:, 0] = last - boxes[:, 0] - boxes[:, 2]
-plain, mirrored = (
-    jfc.predict(default, images, labels.boxes),
-    jfc.predict(default, [image[:, ::-1] for image in images], boxes),
-)
-back = mirrored.landmarks[:, list(default.layout.mirror)].copy()
+plain = jfc.predict(chosen, images, labels.boxes)
+mirrored = jfc.predict(chosen, [image[:, ::-1] for image in images], boxes)
+back = mirrored.landmarks[:, list(chosen.layout.mirror)].copy()
 back[..., 0] = last[:, None] - back[..., 0]
 apart = jfc.nme(back, plain.landmarks, np.sqrt(boxes[:, 2:].prod(1))).mean()
 print(

@@ -4,6 +4,9 @@ Each gets a rule that is fitted on training faces: dlib the shift and scale of i
 its 68 nearest mesh points.
 """
 
+import functools
+import itertools
+
 import numpy as np
 
 import jfacecascade as jfc
@@ -21,28 +24,28 @@ def errors(points, labels, normaliser):
     return Evaluation(faces, labels, normaliser).errors[answered], answered.mean()
 
 
-train = sets.labels("merl-rav-train")[::40]
-rules = [(down, scale) for down in (0.05, 0.12) for scale in (0.9, 1.0)]
-rule = min(rules, key=lambda rule: errors(dlib_points(train, *rule), train, "box")[0].mean())
-nearest = nearest_mesh_points()
-rows = []
-for name, labels, normaliser in (
-    ("300-W full", sets.full_300w(), "eyes"),
-    ("COFW-68", sets.labels("cofw-68"), "eyes"),
-    ("MERL-RAV", sets.labels("merl-rav-test"), "box"),
-):
-    for peer, points in (
-        ("dlib", dlib_points(labels, *rule)),
-        ("MediaPipe", mesh_points(labels)[:, nearest]),
+@functools.cache
+def rules():
+    train = sets.labels("merl-rav-train")[::40]
+    boxes = itertools.product((0.05, 0.12), (0.9, 1.0))
+    box = min(boxes, key=lambda rule: errors(dlib_points(train, *rule), train, "box")[0].mean())
+    return box, nearest_mesh_points()
+
+
+def answers(labels):
+    box, nearest = rules()
+    return {"dlib": dlib_points(labels, *box), "MediaPipe": mesh_points(labels)[:, nearest]}
+
+
+if __name__ == "__main__":
+    rows = []
+    for name, labels, normaliser in (
+        ("300-W full", sets.full_300w(), "eyes"),
+        ("COFW-68", sets.labels("cofw-68"), "eyes"),
+        ("MERL-RAV", sets.labels("merl-rav-test"), "box"),
     ):
-        each, answered = errors(points, labels, normaliser)
-        rows.append(
-            [
-                name,
-                peer,
-                float(each.mean()),
-                report.percent(jfc.failure_rate(each)),
-                report.percent(answered),
-            ]
-        )
-report.table(["faces", "peer", "NME", "failures", "answered"], rows)
+        for peer, points in answers(labels).items():
+            each, answered = errors(points, labels, normaliser)
+            shares = map(report.percent, (jfc.failure_rate(each), answered))
+            rows.append([name, peer, float(each.mean()), *shares])
+    report.table(["faces", "peer", "NME", "failures", "answered"], rows)

@@ -21,7 +21,7 @@ from jfacecascade.io.images import write_image
 from support import report
 from support.timing import best_seconds
 
-model = jfc.load(sys.argv[1] if len(sys.argv) > 1 else "default")
+model = jfc.load(report.checkpoint())
 usual = [1, 32, 256] + [4096, 16384] * (jax.default_backend() != "cpu")
 source = cv2.resize(portrait()[70:380, 107:417], (128, 128), interpolation=cv2.INTER_AREA)
 rng, box = np.random.default_rng(0), np.float32([26, 15, 76, 97])
@@ -38,10 +38,8 @@ def faces(count):
 
 
 def rates(size, folder):
-    (images, boxes), photos = (
-        faces(size),
-        [ImageFile(folder / f"{n % 256}.jpg", box[None]) for n in range(size)],
-    )
+    images, boxes = faces(size)
+    photos = [ImageFile(folder / f"{n % 256}.jpg", box[None]) for n in range(size)]
     for photo, image in zip(photos[:256], images, strict=False):
         write_image(photo.path, image)
     on_device = jax.device_put((images, boxes))

@@ -9,7 +9,7 @@ from jfacecascade.runtime.threads import core_count
 from support import peers, report, sets
 from support.timing import in_turns, per_item
 
-model, labels = jfc.load("default"), sets.labels("300w-common")
+model, labels = jfc.load(report.checkpoint()), sets.labels("300w-common")
 images, boxes = peers.images_of(labels), labels.boxes
 frames = [
     cv2.copyMakeBorder(cv2.resize(image, (360, 360)), 60, 60, 140, 140, cv2.BORDER_REPLICATE)

@@ -18,7 +18,8 @@ from jfacecascade.io.video import writing_video
 from support import clips, report, sets
 from support.timing import best_seconds, command_cost
 
-model, detector, labels = jfc.load("default"), jfc.load("detector"), sets.labels("cofw-68")
+model, labels = jfc.load(report.checkpoint()), sets.labels("cofw-68")
+detector = jfc.load(model.detector)
 images = [jfc.read_image(path) for path in labels.paths]
 squares = np.array([np.pad(image, [(0, 320), (0, 320), (0, 0)])[:320, :320] for image in images])
 frames = clips.frames_of(clips.moving(clips.actors(labels, 1)[0]))
@@ -46,11 +47,16 @@ functions = {
     "fit_perspective": lambda n: place(model.shape_model, camera, labels.points[:n]),
     "Tracker, 640 × 480": lambda n: clips.tracked(model, frames[:n]),
     "evaluate": lambda n: jfc.evaluate(model, labels[:n]).figures,
+    "align": lambda n: jfc.align(images[:n], faces[:n]),
+    "mesh": lambda n: jfc.mesh(model, faces[:n]),
+    "columns": lambda n: jfc.columns(faces[:n]),
     "draw": lambda n: [jfc.draw(images[row], faces[row : row + 1]) for row in range(n)],
 }
 commands = {
     "predict": "predict {}.json --out faces.jsonl",
     "predict --draw": "predict {}.json --draw pictures",
+    "predict --crops": "predict {}.json --crops crops",
+    "predict --mesh": "predict {}.json --mesh meshes",
     "track": "track {}.mp4 --out faces.jsonl",
     "track --draw": "track {}.mp4 --draw drawn.mp4",
     "evaluate": "evaluate {}.json",
@@ -70,11 +76,12 @@ with tempfile.TemporaryDirectory() as scratch:
         for name, run in functions.items()
     ]
     for name, line in commands.items():
-        seconds = [command_cost(*line.format(count).split())[0] for count in (50, 50, 500, 500)]
+        words = f"{line} --checkpoint {report.checkpoint()}"
+        seconds = [command_cost(*words.format(count).split())[0] for count in (50, 50, 500, 500)]
         rows.append([f"`jfacecascade {name}`", f"{seconds[1]:.1f}", f"{seconds[3]:.1f}"])
     report.table(["seconds", "50 faces or frames", "500"], rows)
     once = {
-        "load": lambda: jfc.load("default"),
+        "load": lambda: jfc.load(report.checkpoint()),
         "save": lambda: jfc.save(model, "saved"),
         "export": lambda: jfc.export(model, "exported", (128, 128, 3)),
     }

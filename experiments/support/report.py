@@ -1,4 +1,6 @@
-"""Printing tables as Markdown, and saving figures."""
+"""Printing tables as Markdown, saving figures, and which checkpoint they are of."""
+
+import sys
 
 from matplotlib.figure import Figure
 
@@ -27,3 +29,8 @@ def panels(count, rows=1, size=(4.2, 3.3)):
 def save(axes, name):
     sets.FIGURES.mkdir(exist_ok=True)
     axes[0].figure.savefig(sets.FIGURES / f"{name}.png", dpi=80, bbox_inches="tight")
+
+
+def checkpoint():
+    """The one that the command line names first."""
+    return sys.argv[1] if sys.argv[1:] else "default"
