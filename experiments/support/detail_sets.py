@@ -194,10 +194,8 @@ def syntheseyes(part, copies=1, scales=(0.55, 1.2), degraded_share=0.15):
     notes, rng = json.loads(labels.source.read_bytes())["annotations"], np.random.default_rng(0)
     for path, points, note in zip(labels.paths, labels.points, notes, strict=True):
         grey = jfc.read_image(path, grey=True)
-        nose, gaze = (
-            np.multiply(note["head"][2], (1, -1, 1)),
-            np.multiply(note["look"], (1, -1, -1)),
-        )
+        nose = np.multiply(note["head"][2], (1, -1, 1))
+        gaze = np.multiply(note["look"], (1, -1, -1))
         for scale in rng.uniform(*scales, copies):
             small = cv2.resize(
                 grey,

@@ -6,15 +6,8 @@ import sys
 from pathlib import Path
 
 import jfacecascade as jfc
-from jfacecascade.cli.arguments import (
-    add_checkpoint,
-    picture,
-)
-from jfacecascade.cli.printing import (
-    DONE,
-    summary_of,
-    tell,
-)
+from jfacecascade.cli.arguments import add_checkpoint, picture
+from jfacecascade.cli.printing import DONE, summary_of, tell
 
 SUMMARY = "run on a bundled portrait and write the picture"
 

@@ -6,18 +6,8 @@ import sys
 from pathlib import Path
 
 import jfacecascade as jfc
-from jfacecascade.cli.arguments import (
-    add_checkpoint,
-    add_hosts,
-    ending,
-    picture,
-)
-from jfacecascade.cli.printing import (
-    UNITS,
-    print_figures,
-    status_of,
-    tell,
-)
+from jfacecascade.cli.arguments import add_checkpoint, add_hosts, ending, picture
+from jfacecascade.cli.printing import UNITS, print_figures, status_of, tell
 from jfacecascade.errors import InputError
 
 SUMMARY = "measure a checkpoint against labelled faces or videos"

@@ -6,19 +6,8 @@ import sys
 from pathlib import Path
 
 import jfacecascade as jfc
-from jfacecascade.cli.arguments import (
-    add_camera,
-    add_checkpoint,
-    add_hosts,
-    expanded,
-)
-from jfacecascade.cli.printing import (
-    DONE,
-    SOME_FAILED,
-    counted,
-    summary_of,
-    tell,
-)
+from jfacecascade.cli.arguments import add_camera, add_checkpoint, add_hosts, expanded
+from jfacecascade.cli.printing import DONE, SOME_FAILED, counted, summary_of, tell
 from jfacecascade.errors import InputError
 
 SUMMARY = "find the faces in images, folders or a COCO file"

@@ -4,19 +4,8 @@ import argparse
 from pathlib import Path
 
 import jfacecascade as jfc
-from jfacecascade.cli.arguments import (
-    add_camera,
-    add_checkpoint,
-    ending,
-    picture,
-    video_source,
-)
-from jfacecascade.cli.printing import (
-    DONE,
-    SOME_FAILED,
-    counted,
-    tell,
-)
+from jfacecascade.cli.arguments import add_camera, add_checkpoint, ending, picture, video_source
+from jfacecascade.cli.printing import DONE, SOME_FAILED, counted, tell
 from jfacecascade.errors import InputError
 
 SUMMARY = "follow the faces in a video"

@@ -7,16 +7,8 @@ import sys
 from pathlib import Path
 
 import jfacecascade as jfc
-from jfacecascade.cli.arguments import (
-    add_checkpoint,
-    add_hosts,
-    picture,
-)
-from jfacecascade.cli.printing import (
-    print_figures,
-    status_of,
-    tell,
-)
+from jfacecascade.cli.arguments import add_checkpoint, add_hosts, picture
+from jfacecascade.cli.printing import print_figures, status_of, tell
 
 SUMMARY = "train a model on labelled faces"
 SETTINGS = (

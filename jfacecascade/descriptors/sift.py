@@ -80,10 +80,8 @@ class SiftDescriptor(Descriptor, kind="sift"):
     def __call__(self, crop: Crop, state: State) -> Features:
         frame = upright_frame(state) if self.upright else state.frame
         resolution = CELL_PIXELS / self.cell
-        fine, places = (
-            sample_view(crop, frame, self.view_side, resolution),
-            frame.from_pixels(state.landmarks),
-        )
+        fine = sample_view(crop, frame, self.view_side, resolution)
+        places = frame.from_pixels(state.landmarks)
         coarse = _smoothed(halve(fine))
         both = [sift(_smoothed(fine), places * resolution), sift(coarse, places * resolution / 2)]
         # The square root (RootSIFT) keeps one strong edge from ruling the regression.

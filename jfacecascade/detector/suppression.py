@@ -13,6 +13,11 @@ CANDIDATE = 0.5  # the confidence from which a detection is put to the cascade
 # The cascade's score counts for this much beside the confidence, and their log odds must sum to
 # EVIDENCE. Both were chosen on validation scenes.
 SCORE_WEIGHT, EVIDENCE = 0.7, 1.8
+THRESHOLD = 0.93  # the confidence that a detection needs by itself
+SAME_FACE = 0.45  # boxes that share more than this part of the smaller one are merged
+# A box with less than this share of another's area may be an eye in a face, or a face in a false
+# box. It goes only if the larger one has the CERTAIN confidence.
+MERE_PART, CERTAIN = 0.3, 0.998
 
 
 def belief(confidence: Float[Any, "*#K"], score: Float[Any, "*#K"] | None) -> Float[Any, "*#K"]:
@@ -34,13 +39,6 @@ def are_faces(
     """Which of one image's candidates to keep."""
     strength = belief(confidence, score) * (True if score is None else score >= min_score)
     return (strength > 0) & ~outdone(boxes, strength) if len(boxes) > 1 else strength > 0
-
-
-THRESHOLD = 0.93  # the confidence that a detection needs by itself
-SAME_FACE = 0.45  # boxes that share more than this part of the smaller one are merged
-# A box with less than this share of another's area may be an eye in a face, or a face in a false
-# box. It goes only if the larger one has the CERTAIN confidence.
-MERE_PART, CERTAIN = 0.3, 0.998
 
 
 def rules_out(

@@ -17,6 +17,7 @@ from jfacecascade.evaluation.matching import Answers, matched
 from jfacecascade.evaluation.point_order import check_same_points
 from jfacecascade.evaluation.predictions import predict_for_labels
 from jfacecascade.faces import Faces
+from jfacecascade.geometry.boxes import boxes_around
 from jfacecascade.geometry.layouts import EYES
 from jfacecascade.inference.checks import checked_model
 from jfacecascade.io.atomic import check_not_overwritten
@@ -37,9 +38,8 @@ class Evaluation:
     faces: Faces | Answers
     labels: Labels
     normaliser: Normaliser = "eyes"
-    limit: float = (
-        metrics.FAILURE
-    )  # the NME up to which `auc` is taken, and over which a face fails
+    # The NME up to which `auc` is taken, and over which a face fails.
+    limit: float = metrics.FAILURE
 
     @property
     def problems(self) -> Sequence[InputError]:
@@ -145,7 +145,7 @@ def _sizes(labels: Labels, normaliser: Normaliser) -> Float[np.ndarray, "N"]:
     if normaliser == "box":
         return np.sqrt(labels.boxes[:, 2:].prod(1))
     if normaliser == "tight-box":
-        return np.sqrt((np.fmax.reduce(points, 1) - np.fmin.reduce(points, 1)).prod(1))
+        return np.sqrt(boxes_around(points)[:, 2:].prod(1))
     ends = [[point] for point in layout.normalising_pair]
     if normaliser == "pupils" and not any("pupil" in layout.names[end] for (end,) in ends):
         ends = [np.flatnonzero(eye > 0.7).tolist() for eye in layout.members(*EYES)]

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jfacecascade.errors import InputError
+from jfacecascade.geometry.boxes import boxes_around
 from jfacecascade.io.labels.table import VISIBLE, Labels
 from jfacecascade.io.results.reader import Result
 
@@ -50,8 +51,7 @@ def _images_of(results: Sequence[Result], labels: Labels, source: Path) -> list[
 def _distances(labels: Labels, results: Sequence[Result]) -> Float[np.ndarray, "N R"]:
     """In face sides: between the points where there are labelled ones, and else between the centres."""
     found = np.array([result.landmarks for result in results])
-    low, high = (pick.reduce(labels.points, 1, initial=np.nan) for pick in (np.fmin, np.fmax))
-    sides = np.fmax((high - low).max(1), labels.boxes[:, 2:].max(1))[:, None]
+    sides = np.fmax(boxes_around(labels.points), labels.boxes)[:, 2:].max(1, keepdims=True)
     centres = labels.boxes[:, None, :2] + labels.boxes[:, None, 2:] / 2
     apart = np.linalg.norm(centres - np.ma.masked_invalid(found).mean(1).filled(np.nan), axis=-1)
     if labels.points.size:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from jaxtyping import Bool, Float
 
 SMALLEST_SIDE = 2.0  # pixels
@@ -29,3 +30,9 @@ def can_hold_face(
     """False for a box that is wholly outside the image, or is tiny, as one normalised to 0-1 is."""
     start, size = box[..., :2], box[..., 2:]
     return ((size > SMALLEST_SIDE) & (start + size > 0) & (start < image_size - 0.5)).all(-1)
+
+
+def boxes_around(points: Float[np.ndarray, "*faces D 2"]) -> Float[np.ndarray, "*faces 4"]:
+    """Around the points that are not NaN, on the host. NaN if there are none."""
+    low, high = (pick.reduce(points, -2, initial=np.nan) for pick in (np.fmin, np.fmax))
+    return np.concatenate([low, high - low], -1)

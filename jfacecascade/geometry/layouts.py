@@ -14,9 +14,8 @@ class Layout:
 
     name: str
     names: tuple[str, ...]
-    mirror: tuple[
-        int, ...
-    ]  # the point that each one becomes in a mirrored image; none if some has no partner
+    # The point that each one becomes in a mirrored image; none if some has no partner.
+    mirror: tuple[int, ...]
     normalising_pair: tuple[int, ...]  # errors are in % of their distance; none: of the box side
     groups: tuple[tuple[str, tuple[int, ...]], ...] = ()
     # Each point is a weighted sum of the 68 iBUG points on the 3D head, plus a shift in mm.
@@ -128,25 +127,15 @@ _POINTS_29: dict[str, tuple[tuple[int, ...], tuple[float, ...]]] = {
     "lips_lower_bottom": ((57,), (0, 0, 0)),
     "chin": ((8,), (0, 0, 0)),
 }
+_PAIRS_29 = [
+    (point, list(_POINTS_29).index(name.replace("right", "left")))
+    for point, name in enumerate(_POINTS_29)
+    if "right" in name
+]
 COFW29 = Layout(
     "cofw29",
     tuple(_POINTS_29),
-    _mirror(
-        29,
-        [
-            (0, 1),
-            (2, 3),
-            (4, 6),
-            (5, 7),
-            (8, 9),
-            (10, 11),
-            (12, 14),
-            (13, 15),
-            (16, 17),
-            (18, 19),
-            (22, 23),
-        ],
-    ),
+    _mirror(29, _PAIRS_29),
     (16, 17),
     tuple(
         (group, tuple(i for i, name in enumerate(_POINTS_29) if name.startswith(group)))

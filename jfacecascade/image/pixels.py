@@ -12,10 +12,8 @@ from jfacecascade.errors import InputError
 
 LUMA = (9798, 19235, 3735)  # OpenCV's weights for red, green and blue, out of 2**15
 # ImageNet's normalisation of levels from 0 to 1, for red, green and blue; and the range it gives.
-IMAGENET_MEAN, IMAGENET_SPREAD = (
-    np.array([0.485, 0.456, 0.406], np.float32),
-    np.array([0.229, 0.224, 0.225], np.float32),
-)
+IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+IMAGENET_SPREAD = np.array([0.229, 0.224, 0.225], np.float32)
 IMAGENET_RANGE = (-2.118, 2.64)
 
 

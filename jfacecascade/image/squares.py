@@ -49,10 +49,8 @@ def cut_square_on_host(
     reach, bounds = (abs(edge.real) + abs(edge.imag)) / 2 + RIM / zoom, np.array(image.shape[1::-1])
     low = np.clip(middle - reach, 0, bounds - 1).astype(int)
     high = np.clip(middle + reach + 1, low + 1, bounds).astype(int)
-    around, sides = (
-        image[low[1] : high[1], low[0] : high[0]],
-        np.ceil((high - low) * zoom).astype(int),
-    )
+    around = image[low[1] : high[1], low[0] : high[0]]
+    sides = np.ceil((high - low) * zoom).astype(int)
     if zoom < 1:
         around = np.asarray(
             Image.fromarray(around).resize(sides.tolist(), Image.Resampling.BICUBIC)

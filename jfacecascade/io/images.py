@@ -27,18 +27,10 @@ if TYPE_CHECKING:
 
 MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
 LARGE = 4_000_000
-SUFFIXES: tuple[str, ...] = (
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".bmp",
-    ".gif",
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
+    *(".heic", ".heif", ".avif", ".pgm", ".ppm"),
 )
-SUFFIXES += (".heic", ".heif", ".avif", ".pgm", ".ppm")
 # Naming the formats keeps Pillow from handing a disguised PostScript file to Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "HEIF", "AVIF", "PPM")
 DRAWING_SUFFIX = ".faces.jpg"

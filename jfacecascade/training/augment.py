@@ -27,9 +27,8 @@ class Augmentation:
     keystone: float = 0.06  # the change in scale from one side of the face to the other
     # Boxes lie between two styles, each a downward shift and a scale: tight, and a detector's.
     box_styles: tuple[tuple[float, float], ...] = ((0.03, 0.98), (-0.14, 0.98))
-    box_lean: float = (
-        0.0  # a detector's box leans toward the nose, by up to this share of the points' mean
-    )
+    # A detector's box leans toward the nose, by up to this share of the points' mean.
+    box_lean: float = 0.0
     box_shift: float = 0.065  # of the box side
     box_scale: float = 0.11
     exact_box_share: float = 0.0  # these instead get the box around the points, barely jittered
@@ -72,12 +71,10 @@ def extent(points: Float[np.ndarray, "*faces D 2"]) -> tuple[np.ndarray, np.ndar
 
 def augment_face(rng: np.random.Generator, settings: Augmentation, face: Portrait) -> Sample:
     """One random sample of a face."""
-    photo, outline, parts, order = (
-        face.pixels,
-        face.outline,
-        face.parts,
-        np.arange(len(face.points)),
-    )
+    photo = face.pixels
+    outline = face.outline
+    parts = face.parts
+    order = np.arange(len(face.points))
     roll = (
         rng.uniform(-55, 55)
         if rng.random() < settings.wide_roll_share
@@ -130,10 +127,8 @@ def augment_face(rng: np.random.Generator, settings: Augmentation, face: Portrai
     jitter += upright @ (settings.box_lean * (1 - blend) * lean, down)
     box_side = side * scale * math.exp(rng.normal(0, settings.box_scale))
     if settings.exact_box_share and rng.random() < settings.exact_box_share:
-        jitter, box_side = (
-            rng.normal(0, 0.012, 2),
-            zoom * math.sqrt(size.prod()) * rng.normal(1, 0.02),
-        )
+        jitter = rng.normal(0, 0.012, 2)
+        box_side = zoom * math.sqrt(size.prod()) * rng.normal(1, 0.02)
     corner = middle + side * jitter - box_side / 2
     return Sample(
         pixels,
@@ -167,10 +162,8 @@ def augment_background(
     if covered:
         # A small piece, upside down, since the textures are photos of faces.
         cover = filling(rng, occluders.textures or [photo], 70)[::-1]
-        sprite, axes = (
-            np.dstack([cover, np.full(cover.shape[:2], 255, np.uint8)]),
-            np.diag(rng.uniform(90, 170, 2)) * box_side / 96,
-        )
+        sprite = np.dstack([cover, np.full(cover.shape[:2], 255, np.uint8)])
+        axes = np.diag(rng.uniform(90, 170, 2)) * box_side / 96
         paste(
             pixels,
             np.zeros(pixels.shape[:2], np.uint8),
@@ -222,7 +215,6 @@ def relight(
             _NOISE[top : top + height, left : left + width], rng.uniform(0, 0.06), gain
         )
     if pixels.ndim == 3:
-        gain = gain[..., None] * np.exp(
-            rng.normal(0, 0.06, 3), dtype=np.float32
-        )  # the light's colour
+        tint = np.exp(rng.normal(0, 0.06, 3), dtype=np.float32)
+        gain = gain[..., None] * tint
     return cv2.convertScaleAbs(cv2.multiply(cv2.LUT(pixels, curve), gain))

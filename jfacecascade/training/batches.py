@@ -144,10 +144,8 @@ class Sampler:
     def portrait(self, source: int, face: int) -> Portrait:
         """Read a face anew."""
         labels = self.sources[source].labels
-        image, outline = (
-            read_image(labels.paths[face], grey=not self.colour),
-            self.sources[source].extents[face],
-        )
+        image = read_image(labels.paths[face], grey=not self.colour)
+        outline = self.sources[source].extents[face]
         centre, size = extent(outline)
         low = (
             np.clip(centre - 1.5 * size.max(), 0, np.array(image.shape[1::-1]) - 8)

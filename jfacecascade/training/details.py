@@ -113,9 +113,8 @@ def train_network[Network](
 
     def make_batch(rng: np.random.Generator, size: int) -> tuple[Any, np.ndarray]:
         rows = np.searchsorted(bounds, rng.random(size) * bounds[-1])
-        return jax.tree.map(lambda field: field[rows], samples), rng.standard_normal(
-            (size, NOISES), np.float32
-        )
+        noise = rng.standard_normal((size, NOISES), np.float32)
+        return jax.tree.map(lambda field: field[rows], samples), noise
 
     return descend(
         lambda weights, batch: jax.vmap(loss, (None, 0, 0))(weights, *batch).mean(),

@@ -39,9 +39,8 @@ def zero_factors(like: Float[Array, "views D cells bins"], sides: tuple[int, ...
     views, points = like.shape[:2]
     bits = np.vstack([lbp.BITS[lbp.UNIFORM], np.full(8, 0.5)])
     strengths, modes = np.linalg.eigh(np.exp(-np.abs(bits[:, None] - bits).sum(-1) / 3))
-    patterns = (modes * np.sqrt(np.abs(strengths)))[
-        :, -RANK - 1 : -1
-    ].T  # the last is near constant
+    # The last mode is near constant.
+    patterns = (modes * np.sqrt(np.abs(strengths)))[:, -RANK - 1 : -1].T
     shape = points, RANK, sum(_tents(side - 2).shape[1] ** 2 for side in sides)
     return Factors(
         jnp.zeros((views, *shape)),

@@ -6,6 +6,7 @@ from jaxtyping import Float, UInt8
 
 from jfacecascade.estimator import Estimator
 from jfacecascade.faces import Faces
+from jfacecascade.geometry.boxes import boxes_around
 from jfacecascade.inference.predict import predict
 from jfacecascade.io.images import read_image
 from jfacecascade.io.labels.table import NO_POSITION, VISIBLE, Labels
@@ -54,11 +55,14 @@ def model_labelled(model: Estimator, faces: Labels) -> Source:
         parts.append((looks.landmarks, looks.visibility, looks.self_occluded, looks.score))
     landmarks, visibility, by_head, score = map(np.concatenate, zip(*parts, strict=True))
     outlines = landmarks.mean(1)
-    centre, size = extent(outlines)
-    doubt = np.linalg.norm(landmarks - outlines[:, None], axis=-1).mean(1) / size.max(1)[:, None]
+    boxes = boxes_around(outlines)
+    doubt = (
+        np.linalg.norm(landmarks - outlines[:, None], axis=-1).mean(1)
+        / boxes[:, 2:].max(1)[:, None]
+    )
     agreed = doubt < POINT_DOUBT
     labels = faces.replace(
-        boxes=np.hstack([centre - size / 2, size]),
+        boxes=boxes,
         points=np.where(agreed[..., None], outlines, np.nan),
         flags=np.where(agreed, VISIBLE, NO_POSITION).astype(np.int8),
         layout=model.layout,

@@ -233,10 +233,8 @@ def train_scorers(
         now = model.replace(scorers=model.scorers + factors.weights())
         return jax.vmap(lambda *sample: _scorer_loss(now, *sample, structured))(*batch).mean()  # type: ignore[call-arg]
 
-    start, schedule = (
-        zero_factors(model.scorers, SIDES),
-        _schedule(steps, SCORER_RATE, seed),
-    )
+    start = zero_factors(model.scorers, SIDES)
+    schedule = _schedule(steps, SCORER_RATE, seed)
     factors = descend(
         loss,
         start,

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jfacecascade.errors import InputError, first_line
-from jfacecascade.geometry.boxes import iou
+from jfacecascade.geometry.boxes import boxes_around, iou
 from jfacecascade.geometry.layouts import LAYOUTS, Layout
 from jfacecascade.io.labels.table import (
     NO_POSITION,
@@ -103,9 +103,9 @@ def _is_crowd(note: dict[str, Any]) -> bool:
 
 def _are_corners(boxes: Float[np.ndarray, "N 4"], points: Float[np.ndarray, "N D 2"]) -> bool:
     """Whether the boxes fit the points when read as x0, y0, x1, y1, and not when read as they should be."""
-    low, high = (pick.reduce(points, 1, initial=np.nan) for pick in (np.fmin, np.fmax))
-    known = (high > low).all(1) & np.isfinite(boxes).all(1)
-    boxes, extents = boxes[known], np.hstack([low, high - low])[known]
+    extents = boxes_around(points)
+    known = (extents[:, 2:] > 0).all(1) & np.isfinite(boxes).all(1)
+    boxes, extents = boxes[known], extents[known]
     between = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
     if not len(boxes) or (between[:, 2:] <= 0).any():
         return False
@@ -118,9 +118,8 @@ def _mmpose_box(note: dict[str, Any], bbox: Float[np.ndarray, "4"]) -> Float[np.
     centre, sides = np.array(note["center"], float), np.array(note["scale"], float) * MMPOSE_UNIT
     if centre.shape != (2,) or sides.shape not in ((), (1,), (2,)):
         raise ValueError('"center" must be x, y, and "scale" one or two numbers')
-    if (
-        not sides.min() > 0 or sides.max() > 20 * bbox[2:].max() > 0
-    ):  # another tool's, in other units
+    # Another tool's may be in other units.
+    if not sides.min() > 0 or sides.max() > 20 * bbox[2:].max() > 0:
         return bbox
     return np.append(centre - sides / 2, sides * np.ones(2)).clip(-1e9, 1e9)
 

@@ -137,10 +137,8 @@ def collect(source: Path, entries: Iterable[LabelledFace | InputError | Path]) -
     if not faces:
         raise problems[0] if problems else InputError(f"{source}: holds no labelled faces")
 
-    points, flags = (
-        np.full((len(faces), count, 2), np.nan, np.float32),
-        np.full((len(faces), count), VISIBLE, np.int8),
-    )
+    points = np.full((len(faces), count, 2), np.nan, np.float32)
+    flags = np.full((len(faces), count), VISIBLE, np.int8)
     boxes, poses = (np.full((len(faces), width), np.nan, np.float32) for width in (4, 3))
     for row, face in enumerate(faces):
         for rows, value in (
