@@ -1,15 +1,20 @@
 """Operations whose plain form a compiler gets wrong or makes slow. Each name says what is computed."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, ArrayLike, Float, Int, UInt8
+
+# Faces at a time: as many as stay in a core's cache, and as many as fill an accelerator.
+CPU_FACES, ACCELERATOR_FACES = 16, 4096
 
 
 def kernel[**Arguments, Result](
@@ -52,6 +57,20 @@ def _in_full_precision(product: Callable[..., Array]) -> Callable[..., Array]:
 matmul = _in_full_precision(jnp.matmul)
 tensordot = _in_full_precision(jnp.tensordot)
 einsum = _in_full_precision(jnp.einsum)
+
+
+def convolve(
+    maps: Float[Array, "N H W I"], weights: Float[Array, "S S I O"], stride: int
+) -> Float[Array, "N h w O"]:
+    """With "SAME" padding. On a CPU, XLA's own is slower in its gradient, and with a stride by far."""
+    side, (height, width) = len(weights), maps.shape[1:3]
+    rims = lax.padtype_to_pads((height, width), (side, side), (stride, stride), "SAME")
+    padded = jnp.pad(maps, [(0, 0), *rims, (0, 0)])
+    shifted = [
+        padded[:, y : y + height : stride, x : x + width : stride]
+        for y, x in np.ndindex(side, side)
+    ]
+    return matmul(jnp.concatenate(shifted, -1), weights.reshape(-1, weights.shape[3]))
 
 
 def look_up(table: ArrayLike, index: Int[ArrayLike, "*shape"]) -> Array:
@@ -129,14 +148,49 @@ def per_device[Result](
     return mapped
 
 
-def map_rows[Result](function: Callable[..., Result], shared: Any, *rows: Array) -> Result:
+def _in_chunks[Result](
+    mapped: Callable[..., Result], most: int, devices: int, shared: Any, *rows: Array
+) -> Result:
+    """`mapped(shared, *rows)`, on at most `most` of each device's rows at a time."""
+    own = len(rows[0]) // devices
+    if own <= most:
+        return mapped(shared, *rows)
+    count = -(-own // most)
+    size = -(-own // count)
+    # The last chunk overlaps the one before it, since a shorter one would be compiled apart.
+    starts = np.minimum(size * np.arange(count), own - size)
+    chunk = np.arange(own) // size
+
+    def one_chunk(start: Array) -> Result:
+        by_device = (field.reshape(devices, own, *field.shape[1:]) for field in rows)
+        return mapped(
+            shared,
+            *(lax.collapse(lax.dynamic_slice_in_dim(f, start, size, 1), 0, 2) for f in by_device),
+        )
+
+    def in_order(field: Array) -> Array:
+        by_device = field.reshape(count, devices, size, *field.shape[2:]).swapaxes(0, 1)
+        return lax.collapse(by_device[:, chunk, np.arange(own) - starts[chunk]], 0, 2)
+
+    return jax.tree.map(in_order, lax.map(one_chunk, starts))
+
+
+def map_rows[Result](
+    function: Callable[..., Result], shared: Any, *rows: Array, faces_per_row: int = 1
+) -> Result:
     """`function(shared, index, *row)` for each row, stacked and sharded as the first array is."""
-    mapped = jax.vmap(function, (None, 0, *[0] * len(rows)))
+    at_once = CPU_FACES if jax.default_backend() == "cpu" else ACCELERATOR_FACES
+    each = jax.vmap(function, (None, 0, *[0] * len(rows)))
+    mapped = functools.partial(_in_chunks, each, max(at_once // faces_per_row, 1))
     arguments = shared, jnp.arange(len(rows[0]), dtype=jnp.int32), *rows
     sharding = jax.typeof(rows[0]).sharding
     if sharding.mesh.explicit_axes:
-        return per_device(mapped, sharding.mesh, jax.P(*sharding.spec[:1]), 1)(*arguments)
+        by_row = jax.P(*sharding.spec[:1])
+        return per_device(functools.partial(mapped, 1), sharding.mesh, by_row, 1)(*arguments)
+    devices = math.gcd(max(sharding.mesh.size, 1), len(rows[0]))
     # The compiler shards a choice like its condition before it drops it. Without that, a result
     # that depends on no image would be copied to every device.
     condition = rows[0][:, *[0] * (rows[0].ndim - 1)] > 0
-    return jax.tree.map(lambda field: jnp.where(condition, field.T, field.T).T, mapped(*arguments))
+    return jax.tree.map(
+        lambda field: jnp.where(condition, field.T, field.T).T, mapped(devices, *arguments)
+    )
