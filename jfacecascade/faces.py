@@ -7,7 +7,6 @@ from typing import Any
 import chex
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from jfacecascade._xla import map_rows
@@ -15,7 +14,6 @@ from jfacecascade.descriptors.features import State
 from jfacecascade.detector.network import Detector
 from jfacecascade.detector.search import find_candidates
 from jfacecascade.detector.suppression import CANDIDATE, MIN_SCORE, are_faces
-from jfacecascade.detector.turns import QUARTER_TURNS, SURE, UPRIGHT, beats_upright
 from jfacecascade.estimator import Assessment, Estimator, Image
 from jfacecascade.geometry.boxes import can_hold_face
 from jfacecascade.geometry.cameras import Camera, assumed_camera
@@ -126,10 +124,8 @@ def face_from(
     identity: Float[Array, "I"] | None = None,
 ) -> Faces:
     """One face's row of `Faces`, with its perspective fit. `identity` is a track's, which is kept."""
-    (shape_model, fit, hold), landmarks = (
-        _head_and_fit(model, state, details, identity),
-        state.landmarks,
-    )
+    shape_model, fit, hold = _head_and_fit(model, state, details, identity)
+    landmarks = state.landmarks
     # The fit ignores points that are NaN, and without any would read as a head that faces us.
     valid = jnp.isfinite(landmarks).all()
     fit = jax.tree.map(lambda field: jnp.where(valid, field, jnp.nan), fit)
@@ -183,13 +179,13 @@ def analyse_face(
     image: Image,
     box: Float[Array, "4"],
     camera: Camera | None = None,
-    direction: Float[ArrayLike, "2"] | None = None,
+    roll: Float[ArrayLike, ""] = 0.0,
 ) -> Faces:
-    """One face's row of `Faces`. `direction` is that of its x axis, if it is not upright."""
+    """One face's row of `Faces`. `roll` is about how far it is turned clockwise, in degrees."""
     valid = jnp.isfinite(box).all() & (box[2:] > 0).all()
     usable = jnp.where(valid, box, 1.0)
     crop = crop_face(image, usable, model.cropping)
-    frame = frame_from_box(usable, UPRIGHT if direction is None else direction)
+    frame = frame_from_box(usable, roll)
     state, assessment = model.observe(crop, usable, camera, frame)
     face = face_from(model, state, assessment, model.details(crop, state), camera, crop.image_size)
     valid &= face.valid & can_hold_face(box, crop.image_size)
@@ -221,28 +217,6 @@ def apply(
     return map_rows(one_image, (model, camera, *for_all), images, *for_each)
 
 
-def _with_true_rolls(
-    model: Estimator, image: Array, camera: Camera | None, faces: Faces, kept: Bool[Array, "K"]
-) -> Faces:
-    """Doubtful faces are tried in the other quarter turns, in a loop that is mostly empty."""
-
-    def try_next(carry: Any) -> Any:
-        left, turned = carry
-        row = left.argmax()
-        box = lax.stop_gradient(faces.box[row])
-        tries = jax.vmap(lambda way: analyse_face(model, image, box, camera, way))(QUARTER_TURNS)
-        best = tries[jnp.argmax(tries.score)]  # type: ignore[arg-type]
-        return left.at[row].set(False), jax.tree.map(
-            lambda all, one: all.at[row].set(one), turned, best
-        )
-
-    assert faces.score is not None
-    start = kept & (faces.score < SURE), lax.stop_gradient(faces)
-    turned = lax.while_loop(lambda carry: carry[0].any(), try_next, start)[1]
-    better = start[0] & beats_upright(turned.score, faces.score)
-    return jax.tree.map(lambda new, old: jnp.where(better, new.T, old.T).T, turned, faces)
-
-
 @functools.partial(jax.jit, static_argnames="max_faces")
 def detect_and_apply(
     detector: Detector,
@@ -260,13 +234,12 @@ def detect_and_apply(
         grey = to_grey(frame)
         found = find_candidates(detector, grey, max_faces, CANDIDATE)
         image = frame if model.cropping.colour else grey
-        faces = jax.vmap(analyse_face, (None, None, 0, None))(model, image, found.box, camera)
+        faces = jax.vmap(lambda box, roll: analyse_face(model, image, box, camera, roll))(
+            found.box, found.roll
+        )
         kept = faces.valid & are_faces(found.box, found.confidence, faces.score, min_score)
-        if model.has_score:
-            faces = _with_true_rolls(*lax.stop_gradient((model, image, camera)), faces, kept)
         return faces.replace(image_index=faces.image_index + index, valid=kept)
 
-    faces = map_rows(
-        one_frame, (detector, model, camera, jnp.asarray(min_score)), as_batch(jnp.asarray(frames))
-    )
+    shared = detector, model, camera, jnp.asarray(min_score)
+    faces = map_rows(one_frame, shared, as_batch(jnp.asarray(frames)), faces_per_row=max_faces)
     return jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), faces)

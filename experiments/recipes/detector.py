@@ -1,82 +1,50 @@
 """Recipe for `detector`. Run `label_scenes` first. Run it again after a kill, and it continues."""
 
 import dataclasses
-import math
 
 import numpy as np
 
 import jfacecascade as jfc
-from jfacecascade.detector.network import init_detector
-from jfacecascade.runtime.threads import map_in_order
-from jfacecascade.training.descent import Schedule
-from jfacecascade.training.detector import train_detector
 
-from support import scenes, sets
+from support import detector_rounds as rounds
+from support import processor, scenes, sets
 from support.provenance import PHOTOS, recorded
 
-# Steps and learning rate.
-ROUNDS = (
-    (3_000, 4e-3),
-    (30_000, 4e-3),
-    (30_000, 2.5e-3),
-    (10_000, 1.2e-3),
-    (54_000, 1.6e-3),
-    (66_000, 1e-3),
-)
+ROUNDS = ((4000, 4e-3), (14_000, 3e-3), (26_000, 2.4e-3), (44_000, 1.8e-3))
+DATA = (*PHOTOS, "WIDER FACE", "FairFace", "COCO", "Open Images", "YuNet")
 
 
-def read(entries):
-    return dict(map_in_order(lambda entry: scenes.scene_of(*entry), entries))
-
-
-def from_labels(name):
+def from_points(name):
     faces = sets.split(name)[0]
-    pairs = zip(faces.paths, faces.boxes, strict=True)
-    if name in scenes.FOLDERS:
-        rows = scenes.labelled(name)
-        return read((path, rows[path], box) for path, box in pairs if len(rows[path]))
-    return read((path, np.append(box, 1)[None]) for path, box in pairs)
+    rolls = scenes.rolls_of(faces.points[:, 27:48], faces.points[:, 48:])
+    rows = np.column_stack([faces.boxes, np.ones(len(faces)), np.nan_to_num(rolls)])
+    return rounds.read(zip(faces.paths, rows[:, None], strict=True))
 
 
 def build(effort=1.0):
     """`effort` scales the steps."""
+    wider, coco, animals = (
+        rounds.read(own("train").items()) for own in (scenes.wider, scenes.coco, scenes.animals)
+    )
+    cofw, fairface = rounds.around_faces("cofw", sets.split("cofw")[0]), rounds.fairface()
+    grounds = rounds.grounds(coco | animals)
     sources = [
-        (read(scenes.wider("train").items()), 0.30, 0.30),
-        (from_labels("cofw"), 0.11, 0.03),
-        (from_labels("300w"), 0.08, 0.01),
-        (from_labels("merl-rav"), 0.12, 0.0),
-        (from_labels("300w-lp"), 0.05, 0.0),
+        (wider, 0.28, 0.19),
+        (coco, 0.03, 0.07),
+        (animals, 0, 0.05),
+        (cofw, 0.06, 0.015),
+        (fairface, 0.12, 0),
+        (rounds.decoys(grounds), 0, 0.02),
+        (rounds.around_faces("300w", sets.split("300w")[0]), 0.035, 0.01),
+        (from_points("merl-rav"), 0.09, 0),
+        (from_points("300w-lp"), 0.03, 0),
     ]
-    occluders = sets.occluders(sets.split("cofw")[0])
-    detector = init_detector(np.random.default_rng(0))
-    for seed, (steps, rate) in enumerate(ROUNDS):
-        lures = (
-            scenes.lures(seed, detector, (sources[0][0] | sources[1][0]).items()) if seed else {}
-        )
-        lured = [
-            (
-                [dataclasses.replace(s, lures=lures.get(name, ())) for name, s in own.items()],
-                *shares,
-            )
-            for own, *shares in sources
-        ]
-        schedule = Schedule(
-            math.ceil(effort * steps),
-            64,
-            rate,
-            0.02,
-            decay_share=0.8,
-            chunk_size=64,
-            save_every=3000,
-            seed=seed,
-            workers=sets.WORKERS,
-        )
-        detector = train_detector(
-            detector, lured, occluders, schedule, sets.RUNS / f"detector-{seed}"
-        )
-    samples = sum(math.ceil(effort * steps) for steps, _ in ROUNDS) * schedule.batch_size
-    return recorded(detector, __file__, (*PHOTOS, "WIDER FACE", "YuNet"), samples)
+    occluders = dataclasses.replace(sets.occluders(sets.split("cofw")[0]), textures=grounds)
+    mined = wider | coco | animals | cofw | fairface
+    detector, windows = rounds.trained("detector", ROUNDS, sources, mined, occluders, effort)
+    return recorded(detector, __file__, DATA, windows)
 
 
 if __name__ == "__main__":
+    processor.use_all_cores()
     jfc.save(build(), sets.CHECKPOINTS / "detector")

@@ -82,12 +82,13 @@ def occluders(cofw, face_masks=True):
         textures.append(grey)
         if (mask := SHARED / f"cofw/train-occluder-masks/{path.stem}.png").exists():
             cutouts += cut_out(grey, cv2.imread(str(mask), cv2.IMREAD_GRAYSCALE))
-    pictures = [
-        cv2.imread(str(p), cv2.IMREAD_UNCHANGED)
-        for p in sorted(SHARED.glob("occluders/masks/*.png"))
-    ]
-    masks = [np.dstack([cv2.cvtColor(p, cv2.COLOR_BGRA2GRAY), p[..., 3]]) for p in pictures]
-    return Occluders(cutouts, masks if face_masks else (), textures)
+    return Occluders(cutouts, masks() if face_masks else (), textures)
+
+
+def masks():
+    paths = sorted(SHARED.glob("occluders/masks/*.png"))
+    pictures = (cv2.imread(str(path), cv2.IMREAD_UNCHANGED) for path in paths)
+    return [np.dstack([cv2.cvtColor(p, cv2.COLOR_BGRA2GRAY), p[..., 3]]) for p in pictures]
 
 
 def full_300w():

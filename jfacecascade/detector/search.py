@@ -28,7 +28,8 @@ from jfacecascade.pytree import Struct
 
 PROPOSAL = 0.2  # the scan's confidence from which a place gets a close look
 LIKELY = 0.7  # from this confidence on, a face rules out the proposals that it covers
-SAME_PLACE = 0.4  # proposals with a greater IoU get one close look
+RIGHT_WAY_UP = 0.98  # and from this one on, those in other turns too
+SAME_PLACE = 0.4  # proposals in one turn with a greater IoU get one close look
 
 
 class Detections(Struct):
@@ -37,6 +38,7 @@ class Detections(Struct):
     box: Float[Array, "K 4"]
     confidence: Float[Array, "K"]
     valid: Bool[Array, "K"]
+    roll: Float[Array, "K"]  # in degrees, clockwise
 
 
 def _mosaic(
@@ -58,10 +60,8 @@ def _mosaic(
         )
         * 16
     )
-    mosaic, steps = (
-        jnp.zeros((height, width), grey.dtype),
-        np.zeros((height // STRIDE, width // STRIDE)),
-    )
+    mosaic = jnp.zeros((height, width), grey.dtype)
+    steps = np.zeros((height // STRIDE, width // STRIDE))
     shifts = np.zeros((*steps.shape, 4))
     for number, ((top, left), level) in enumerate(zip(corners, levels, strict=True)):
         mosaic = lax.dynamic_update_slice(mosaic, level, (top, left))
@@ -70,10 +70,8 @@ def _mosaic(
             for start, side in zip((top, left), level.shape, strict=True)
         )
         cells = np.s_[top // STRIDE : bottom, left // STRIDE : right]
-        steps[cells], shifts[*cells, :2] = (
-            2**number,
-            (0.5 - np.array([left, top])) * 2**number - 0.5,
-        )
+        steps[cells] = 2**number
+        shifts[*cells, :2] = (0.5 - np.array([left, top])) * 2**number - 0.5
     return mosaic, shifts.reshape(-1, 4), steps.ravel()
 
 
@@ -87,7 +85,8 @@ def find_faces(
     found = find_candidates(detector, image, max_faces, threshold)
     kept = found.valid & ~outdone(found.box, found.confidence)
     confidence, order = lax.top_k(found.confidence * kept, max_faces)
-    return Detections(found.box[order] * kept[order, None], confidence, kept[order])
+    kept = kept[order]
+    return Detections(found.box[order] * kept[:, None], confidence, kept, found.roll[order] * kept)
 
 
 def find_candidates(
@@ -99,44 +98,45 @@ def find_candidates(
         (detector, to_grey(to_levels(jnp.asarray(image))).astype(float))
     )
     mosaic, shifts, steps = _mosaic(grey)
-    cells = score_cells(detector.scan, mosaic[None]).reshape(-1, 5)
+    by_turn, places = (own[0] for own in score_cells(detector.scan, mosaic[None]))
     # A face lights up about eight cells, over two levels.
-    count = min(64 + 8 * max_faces, len(cells))
-    log_odds, chosen = lax.top_k(jnp.where(steps > 0, cells[:, 0], -jnp.inf), count)
+    count = min(64 + 8 * max_faces, len(places))
+    _, chosen = lax.top_k(jnp.where(steps > 0, by_turn.max(1), -jnp.inf), count)
     centres, step, shift = (
         jnp.asarray(table, float)[chosen]
-        for table in (cell_centres(*mosaic.shape).reshape(-1, 2), steps[:, None], shifts)
+        for table in (cell_centres(*mosaic.shape), steps[:, None], shifts)
     )
-    in_mosaic = cell_boxes(cells[chosen], centres)
+    log_odds = jnp.where(step > 0, by_turn[chosen], -jnp.inf).T
+    in_mosaic = cell_boxes(places[chosen], centres)
     proposed = in_mosaic * step + shift
 
     def take_best(carry: Any) -> Any:
-        turn, left, boxes, confidence = carry
-        best, slot = jnp.argmax(left), jnp.argmin(confidence)
-        evidence, box = look_closely(detector.close_look, mosaic, in_mosaic[best], twice=True)
+        looks, left, boxes, confidence, rolls = carry
+        (quarters, best), slot = jnp.divmod(jnp.argmax(left), count), jnp.argmin(confidence)
+        evidence, box, roll = look_closely(
+            detector.close_look, mosaic, in_mosaic[best], quarters, twice=True
+        )
         box = box * step[best] + shift[best]
-        sure = jax.nn.sigmoid(left[best] + evidence)
+        sure = jax.nn.sigmoid(left[quarters, best] + evidence)
         rivals = jnp.where(rules_out(boxes, confidence, box), confidence, confidence[slot])
         keep = sure > jnp.maximum(threshold, rivals.max())
         beaten = rules_out(box, sure, boxes) & (confidence < sure)
         confidence = jnp.where(keep, (confidence * ~beaten).at[slot].set(sure), confidence)
         boxes = jnp.where(keep, boxes.at[slot].set(box), boxes)
+        rolls = jnp.where(keep, rolls.at[slot].set(roll), rolls)
+        same_turn = jnp.arange(len(left))[:, None] == quarters
         # A false face rules out only its like, since a true one may lie inside it.
-        done = (iou(proposed[best], proposed) > SAME_PLACE) | (
-            (sure > LIKELY) & rules_out(box, sure, proposed)
+        done = (same_turn & (iou(proposed[best], proposed) > SAME_PLACE)) | (
+            (sure > jnp.where(same_turn, LIKELY, RIGHT_WAY_UP)) & rules_out(box, sure, proposed)
         )
-        return turn + 1, jnp.where(done, -jnp.inf, left), boxes, confidence
+        return looks + 1, jnp.where(done, -jnp.inf, left), boxes, confidence, rolls
 
     least = math.log(PROPOSAL / (1 - PROPOSAL))
-    _, _, boxes, confidence = lax.while_loop(
+    _, _, boxes, confidence, rolls = lax.while_loop(
         lambda carry: (carry[0] < 16 + 3 * max_faces) & (carry[1].max() > least),
         take_best,
-        (
-            0,
-            log_odds,
-            jnp.zeros((max_faces, 4)),
-            jnp.zeros(max_faces),
-        ),
+        (0, log_odds, jnp.zeros((max_faces, 4)), jnp.zeros(max_faces), jnp.zeros(max_faces)),
     )
     confidence, order = lax.top_k(confidence, max_faces)
-    return Detections(boxes[order] * (confidence[:, None] > 0), confidence, confidence > 0)
+    valid = confidence > 0
+    return Detections(boxes[order] * valid[:, None], confidence, valid, rolls[order] * valid)

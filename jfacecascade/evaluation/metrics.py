@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jfacecascade.geometry.boxes import iou
+from jfacecascade.geometry.rotations import wrapped
 
 FAILURE = 10.0  # NME, in percent
 
@@ -76,7 +77,7 @@ def angle_errors(
     pose: Float[np.ndarray, "N 3"], truth: Float[np.ndarray, "N 3"]
 ) -> Float[np.ndarray, "N 3"]:
     """Absolute differences in degrees, wrapped to at most 180. NaN where the truth is."""
-    return np.abs((pose - truth + 180) % 360 - 180)
+    return np.abs(wrapped(pose - truth))
 
 
 def box_iou(

@@ -10,6 +10,7 @@ from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
 from jfacecascade.evaluation.metrics import box_iou
 from jfacecascade.faces import Faces
+from jfacecascade.geometry.boxes import boxes_around
 from jfacecascade.inference.detect import detect_one
 from jfacecascade.inference.image_files import image_files_of, invalid_faces
 from jfacecascade.inference.image_stream import predict_stream
@@ -34,15 +35,12 @@ def with_boxes(labels: Labels, predictor: Predictor) -> Labels:
         rows_of.setdefault(labels.paths[row], []).append(row)
 
     def find(rows: list[int]) -> np.ndarray:
-        low, high = (
-            pick.reduce(labels.points[rows], 1, initial=np.nan) for pick in (np.fmin, np.fmax)
-        )
-        boxes = np.hstack([low, high - low])
+        boxes = boxes_around(labels.points[rows])
         try:
             image = read_image(labels.paths[rows[0]], grey=True)
         except InputError:
             return np.ones_like(boxes)  # it is reported when the faces are cut out
-        found, _ = detect_one(predictor.detector, image, LIKELY_FACE)
+        found = detect_one(predictor.detector, image, LIKELY_FACE)[0]
         if not len(found):
             return boxes
         off_centre = np.linalg.norm(
@@ -50,7 +48,7 @@ def with_boxes(labels: Labels, predictor: Predictor) -> Labels:
         )
         main = found[np.argmax(found[:, 2] - off_centre)]
         # A few points, such as eyes and mouth alone, span only a part of the box.
-        grown = np.hstack([low - 0.5 * (high - low), 2 * (high - low)])
+        grown = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, 2 * boxes[:, 2:]])
         overlaps = np.nan_to_num(np.fmax(box_iou(boxes, found), box_iou(grown, found)))
         matched = np.where(
             overlaps.max(1, keepdims=True) > LEAST_OVERLAP, found[overlaps.argmax(1)], boxes
@@ -58,11 +56,7 @@ def with_boxes(labels: Labels, predictor: Predictor) -> Labels:
         return np.where(np.isnan(matched), main, matched)
 
     boxes = labels.boxes.copy()
-    found = Progress(
-        map_in_order(find, rows_of.values()),
-        "detecting",
-        len(rows_of),
-    )
+    found = Progress(map_in_order(find, rows_of.values()), "detecting", len(rows_of))
     for own, rows in zip(found, rows_of.values(), strict=True):
         boxes[rows] = own
     return labels.replace(boxes=boxes)
@@ -78,10 +72,8 @@ def predict_for_labels(
 
     Under `jax.distributed` each process works on its share, and all get the whole result.
     """
-    predictor, share = (
-        Predictor(model, batch_size, devices),
-        np.array(own_share(range(len(labels))), int),
-    )
+    predictor = Predictor(model, batch_size, devices)
+    share = np.array(own_share(range(len(labels))), int)
     photos, problems = image_files_of(with_boxes(labels[share], predictor))
     parts, rows = [], list[int]()
     stream = predict_stream(predictor, photos)
@@ -102,7 +94,5 @@ def predict_for_labels(
     labels, faces = labels[np.concatenate(kept)], join(found)
     if not len(labels):
         raise InputError(f"{labels.source}: none of its faces could be used; {problems[0]}")
-    image_index = image_numbers(labels.paths)
-    return labels.replace(boxes=faces.box, problems=tuple(problems)), faces.replace(
-        image_index=image_index
-    )
+    faces = faces.replace(image_index=image_numbers(labels.paths))
+    return labels.replace(boxes=faces.box, problems=tuple(problems)), faces

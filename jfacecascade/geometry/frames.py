@@ -1,11 +1,10 @@
 """Face units: a similarity frame in which a face is about one unit wide."""
 
 import math
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from jfacecascade.pytree import Struct
 
@@ -44,10 +43,10 @@ def rotation_2d(degrees: float) -> Float[np.ndarray, "2 2"]:
     return np.array([[cos, -sin], [sin, cos]])
 
 
-def frame_from_box(box: Float[Array, "4"], direction: Any = (1.0, 0.0)) -> Frame:
-    """The frame, upright by default, at the box's centre whose unit is the box's side, √(width × height)."""
-    side = jnp.sqrt(box[2] * box[3])
-    return Frame(box[:2] + box[2:] / 2, side * jnp.asarray(direction))
+def frame_from_box(box: Float[Array, "4"], roll: Float[ArrayLike, ""] = 0.0) -> Frame:
+    """The frame at the box's centre whose unit is its side, √(width × height). `roll` is in degrees."""
+    side, angle = jnp.sqrt(box[2] * box[3]), jnp.radians(roll)
+    return Frame(box[:2] + box[2:] / 2, side * jnp.stack([jnp.cos(angle), jnp.sin(angle)]))
 
 
 def box_of(frame: Frame) -> Float[Array, "4"]:

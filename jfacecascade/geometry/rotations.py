@@ -1,5 +1,7 @@
 """Rotations in the head's axes: x image right, y up, z toward the camera."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
@@ -78,3 +80,8 @@ def geodesic_degrees(
     """The angle of the turn that takes one rotation to the other."""
     chord = jnp.sqrt(jnp.sum((first - second) ** 2, (-2, -1)) / 8 + 1e-20)
     return 2 * jnp.degrees(jnp.arcsin(jnp.minimum(chord, 1)))
+
+
+def wrapped(degrees: Float[Any, "*angles"]) -> Float[Any, "*angles"]:
+    """From -180 to 180, for NumPy and JAX arrays alike."""
+    return (degrees + 180) % 360 - 180

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
+from jfacecascade._xla import CPU_FACES
 from jfacecascade.detector.network import Detector
 from jfacecascade.detector.suppression import CANDIDATE, MIN_SCORE, are_faces
-from jfacecascade.detector.turns import QUARTER_TURNS, SURE, UPRIGHT, beats_upright
 from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
 from jfacecascade.faces import Faces, analyse_face
@@ -31,7 +31,7 @@ from jfacecascade.runtime.devices import mesh_of, over_devices
 from jfacecascade.runtime.packing import Packed, aligned_pixels, pack, stack_cameras, unpack
 from jfacecascade.runtime.threads import core_count, map_in_order
 
-CPU_BATCH, ACCELERATOR_BATCH = 16, 1024
+ACCELERATOR_BATCH = 1024  # the host cuts the next one out meanwhile
 
 
 class FaceInImage(NamedTuple):
@@ -40,12 +40,11 @@ class FaceInImage(NamedTuple):
     pixels: UInt8[np.ndarray, "h w *rgb"]  # the crop without its rim
     place: tuple[float, ...]  # the box, then the crop's origin, step and image size
     camera: Camera
-    direction: Sequence[float] = UPRIGHT  # of its x axis
+    roll: float = 0.0
 
 
-Found = tuple[
-    list[FaceInImage], np.ndarray | None
-]  # an image's faces, and the detector's confidence
+# An image's faces, and the detector's confidence in them.
+Found = tuple[list[FaceInImage], np.ndarray | None]
 
 
 def cut_out(
@@ -61,15 +60,19 @@ def cut_out(
     return FaceInImage(pixels, place, camera or assumed_lens(width, height))
 
 
+def put_inside_rim(room: UInt8[np.ndarray, "S S *rgb"], face: FaceInImage) -> None:
+    room.fill(0)
+    room[1 : len(face.pixels) + 1, 1 : face.pixels.shape[1] + 1] = face.pixels
+
+
 def stacked(
     faces: Sequence[FaceInImage], cropping: Cropping
-) -> tuple[UInt8[np.ndarray, "B S S *rgb"], Float[np.ndarray, "B 11"]]:
+) -> tuple[UInt8[np.ndarray, "B S S *rgb"], Float[np.ndarray, "B 10"]]:
     """The crops and their places as arrays."""
     pixels = aligned_pixels(len(faces), *cropping.shape)
-    pixels.fill(0)
-    for row, (window, *_) in enumerate(faces):
-        pixels[row, 1 : len(window) + 1, 1 : window.shape[1] + 1] = window
-    return pixels, np.array([(*face.place, *face.direction) for face in faces], np.float32)
+    for room, face in zip(pixels, faces, strict=True):
+        put_inside_rim(room, face)
+    return pixels, np.array([(*face.place, face.roll) for face in faces], np.float32)
 
 
 def as_crop(pixels: UInt8[Array, "S S *rgb"], place: Float[Array, "_"]) -> Crop:
@@ -79,13 +82,13 @@ def as_crop(pixels: UInt8[Array, "S S *rgb"], place: Float[Array, "_"]) -> Crop:
 def _analyse_crops(
     model: Estimator,
     pixels: UInt8[Array, "B S S *rgb"],
-    places: Float[Array, "B 11"],
+    places: Float[Array, "B 10"],
     cameras: Camera | None,
 ) -> Packed:
     crops = jax.vmap(as_crop)(pixels, places)
     return pack(
         jax.vmap(analyse_face, (None, 0, 0, 0, 0))(
-            model, crops, places[:, :4], cameras, places[:, 9:]
+            model, crops, places[:, :4], cameras, places[:, 9]
         )
     )
 
@@ -118,16 +121,14 @@ class Predictor:
             raise InputError("batch_size must be at least 1")
         self.model, self.devices = checked_model(model), tuple(devices or jax.local_devices())
         on_cpu, count = self.devices[0].platform == "cpu", len(self.devices)
-        each = -(-batch_size // count) if batch_size else CPU_BATCH if on_cpu else ACCELERATOR_BATCH
+        each = -(-batch_size // count) if batch_size else CPU_FACES if on_cpu else ACCELERATOR_BATCH
         # Few sizes, so that little is compiled; short chunks are padded to the next.
         smaller = [size for size in ((1, 6) if on_cpu else (8, 128)) if size < each]
         self._sizes = [size * count for size in (*smaller, each)]
         self.batch_size, self.workers = self._sizes[-1], max(core_count(), count)
         self.chunks_at_once = self.workers if on_cpu else 2
-        self.min_score, self._detector = (
-            min_score,
-            None if detector is None else checked_detector(detector),
-        )
+        self.min_score = min_score
+        self._detector = None if detector is None else checked_detector(detector)
         self._detectors: dict[jax.Device, Detector] = {}
         self._turns, leaf = itertools.cycle(self.devices), model.shape_model.mean
         self._run, self._placed = _analyse_on_one_device, model
@@ -165,9 +166,10 @@ class Predictor:
     ) -> tuple[list[FaceInImage], Float[np.ndarray, "K"]]:
         """What the detector takes for faces, cut out, with its confidence in each."""
         grey, cropping = to_grey_on_host(image), self.model.cropping
-        boxes, confidence = detect_one(self.detector, grey, CANDIDATE)
+        boxes, confidence, rolls = detect_one(self.detector, grey, CANDIDATE)
         return [
-            cut_out(image if cropping.colour else grey, box, cropping, camera) for box in boxes
+            cut_out(image if cropping.colour else grey, box, cropping, camera)._replace(roll=roll)
+            for box, roll in zip(boxes, rolls.tolist(), strict=True)
         ], confidence
 
     def analyse_images(self, found: Sequence[Found], numbers: Iterable[int]) -> Faces:
@@ -178,7 +180,7 @@ class Predictor:
         )
         if all(confidence is None for _, confidence in found):
             return faces
-        kept, doubtful, end = np.ones(len(faces), bool), np.zeros(len(faces), bool), 0
+        kept, end = np.ones(len(faces), bool), 0
         for own, confidence in found:
             rows = slice(end, end := end + len(own))
             if confidence is not None:
@@ -186,29 +188,7 @@ class Predictor:
                 kept[rows] = faces.valid[rows] & are_faces(
                     faces.box[rows], confidence, score, self.min_score
                 )
-                doubtful[rows] = kept[rows] & (score is not None and score < SURE)
-        if doubtful.any():
-            faces = self._with_true_rolls(faces, cut, np.flatnonzero(doubtful))
         return faces if kept.all() else faces[kept]
-
-    def _with_true_rolls(
-        self, faces: Faces, cut: Sequence[FaceInImage], doubtful: np.ndarray
-    ) -> Faces:
-        """The faces, of which the doubtful ones are tried in the other quarter turns."""
-        turned = [
-            cut[row]._replace(direction=way) for row in doubtful for way in QUARTER_TURNS.tolist()
-        ]
-        tries = self.analyse(
-            turned, faces.image_index[doubtful].repeat(len(QUARTER_TURNS)).tolist()
-        )
-        assert faces.score is not None and tries.score is not None
-        scores = tries.score.reshape(len(doubtful), -1)
-        best = len(faces) + len(QUARTER_TURNS) * np.arange(len(doubtful)) + scores.argmax(1)
-        rows = np.arange(len(faces))
-        rows[doubtful] = np.where(
-            beats_upright(scores.max(1), faces.score[doubtful]), best, doubtful
-        )
-        return join([faces, tries])[rows]
 
 
 def _image_cameras(camera: Any, images: Sequence[np.ndarray]) -> list[Camera | None]:
@@ -250,10 +230,8 @@ def predict(
     Example:
         faces = jfc.predict(jfc.load("default"), [jfc.read_image("photo.jpg")])
     """
-    predictor, images = (
-        Predictor(model, batch_size, devices, min_score, detector),
-        checked_images(images),
-    )
+    predictor = Predictor(model, batch_size, devices, min_score, detector)
+    images = checked_images(images)
     cameras = _image_cameras(camera, images)
     jobs: list[tuple[int, Any]]
     if boxes is None:

@@ -15,11 +15,11 @@ from jfacecascade.detector.network import Detector
 from jfacecascade.errors import InputError
 from jfacecascade.estimator import Estimator
 from jfacecascade.faces import Faces
-from jfacecascade.image.crops import crop_face_on_host
 from jfacecascade.image.pixels import to_grey_on_host
 from jfacecascade.inference import track_steps as steps
 from jfacecascade.inference.checks import checked_detector, checked_images, checked_model
 from jfacecascade.inference.detect import shipped_detector
+from jfacecascade.inference.predict import cut_out, put_inside_rim
 from jfacecascade.io.cameras import assumed_lens, lens_of
 from jfacecascade.runtime.packing import aligned_pixels, stack_cameras, unpack
 from jfacecascade.tracker.detection import fitted, start_count
@@ -153,8 +153,7 @@ class Tracker:
         return flat[len(self._state[1]) :]
 
     def _cut(self, image: Image, index: int, x: float, y: float, side: float) -> None:
-        box = x - side / 2, y - side / 2, side, side
-        window, origin, step = crop_face_on_host(image, box, self.model.cropping)
-        self._crops[index] = 0
-        self._crops[index, 1 : len(window) + 1, 1 : window.shape[1] + 1] = window
-        self._places[index] = *box, *origin, step, image.shape[1], len(image)
+        box = np.array([x - side / 2, y - side / 2, side, side])
+        face = cut_out(image, box, self.model.cropping)
+        put_inside_rim(self._crops[index], face)
+        self._places[index] = face.place

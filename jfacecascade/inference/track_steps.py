@@ -28,7 +28,7 @@ Clock = Float[Array, "4"]
 
 TRACK = Flattening(no_track())
 _FLAG, _POINT = np.zeros((), bool), np.zeros(2)
-START = Flattening(Start(_FLAG, Frame(_POINT, _POINT), np.zeros(()), _FLAG, _FLAG))  # type: ignore[arg-type]
+START = Flattening(Start(_FLAG, Frame(_POINT, _POINT), np.zeros(()), _FLAG))  # type: ignore[arg-type]
 
 
 @functools.cache
@@ -53,7 +53,7 @@ def _starts(
     tracks: Table,
     samples: UInt8[Array, "96 96"],
     clock: Clock,
-    found: Float[Array, "256 5"],
+    found: Float[Array, "256 6"],
     scored: bool,
     settings: TrackerSettings,
 ) -> tuple[Table, Int[Array, "2"]]:

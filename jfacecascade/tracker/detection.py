@@ -37,10 +37,10 @@ def fitted(grey: Real[Any, "H W"]) -> tuple[Real[Any, "h w"], Canvas]:
 
 def search(
     detector: Detector, picture: Real[Array, "h w"], zoom: Any, max_faces: int
-) -> Float[Array, "256 5"]:
-    """Boxes in the frame with their confidence, which is 0 in the rows that are left over."""
+) -> Float[Array, "256 6"]:
+    """Boxes in the frame with their confidence and roll. The rows that are left over are 0."""
     found = find_candidates(detector, picture, max_faces, CANDIDATE)
-    rows = jnp.column_stack([unzoomed(found.box, zoom), found.confidence])
+    rows = jnp.column_stack([unzoomed(found.box, zoom), found.confidence, found.roll])
     return jnp.pad(rows, [(0, MOST_FACES - len(rows)), (0, 0)])
 
 
@@ -57,10 +57,10 @@ def start_count(slot_count: int) -> int:
 
 
 def new_starts(
-    expected: Start, found: Float[Array, "256 5"], max_faces: Int[Array, ""]
+    expected: Start, found: Float[Array, "256 6"], max_faces: Int[Array, ""]
 ) -> tuple[Start, Int[Array, ""]]:
     """The largest detections that are on no followed face, and how many sure ones have no chance."""
-    frames, confidence = jax.vmap(frame_from_box)(found[:, :4]), found[:, 4]
+    frames, confidence = jax.vmap(frame_from_box)(found[:, :4], found[:, 5]), found[:, 4]
     known = rules_out(cores(expected.frame)[:, None], jnp.ones(()), cores(frames))
     new = (confidence > 0) & ~jnp.any(known & expected.followed[:, None], 0)
     size, sure = sizes(frames), confidence > THRESHOLD
@@ -70,6 +70,6 @@ def new_starts(
         hopeful * size * jnp.where(sure, 1, 1e-3), start_count(len(expected.wanted))
     )
     frames = Frame(frames.origin[order], frames.axis[order])
-    starts = Start(rank > 0, frames, confidence[order], jnp.zeros(len(order), bool), rank > 0)
+    starts = Start(rank > 0, frames, confidence[order], jnp.zeros(len(order), bool))
     untried = (new & ~jnp.any(known & expected.wanted[:, None], 0)).at[order].min(~starts.wanted)
     return starts, jnp.sum(untried & sure, dtype=jnp.int32)

@@ -5,16 +5,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jfacecascade.descriptors.features import State, upright_frame
 from jfacecascade.detector.suppression import belief
-from jfacecascade.detector.turns import QUARTER_TURNS, SURE, UPRIGHT, beats_upright
 from jfacecascade.estimator import Assessment, Estimator
 from jfacecascade.geometry.cameras import Camera
-from jfacecascade.geometry.frames import Frame, turn
+from jfacecascade.geometry.frames import Frame
 from jfacecascade.head.details import Details
 from jfacecascade.head.weak_perspective import Fit
 from jfacecascade.image.crops import Crop
@@ -24,8 +22,6 @@ from jfacecascade.tracker.keyframes import observe_again
 from jfacecascade.tracker.prediction import Start
 from jfacecascade.tracker.settings import TrackerSettings
 from jfacecascade.tracker.state import Estimate
-
-TURNS = np.vstack([UPRIGHT, QUARTER_TURNS])
 
 
 class Candidate(Struct):
@@ -67,36 +63,25 @@ def _is_face(attempt: _Attempt, start: Start, settings: TrackerSettings) -> Bool
 
 
 def _best_attempt(
-    attempt: Callable[[Frame, Array], _Attempt],
-    start: Start,
-    settings: TrackerSettings,
+    attempt: Callable[[Array], _Attempt], start: Start, settings: TrackerSettings
 ) -> _Attempt:
-    """A face that is not as expected is tried without its keyframe, and a doubtful new one turned.
+    """A face that is not as expected is tried again without its keyframe.
 
     It is a loop so that the cascade is compiled once.
     """
 
     def try_next(carry: Any) -> Any:
-        _, count, upright, best = carry
-        first = count == 0
-        axis = turn(start.frame.axis, jnp.asarray(TURNS, float)[count * start.detected])
-        new = attempt(start.frame.replace(axis=axis), first)
-        better = (
-            first | ~start.detected | (beats_upright(new.score, upright) & (new.score > best.score))
+        new = attempt(carry[1])
+        frame, expected = upright_frame(new.state), start.frame
+        miss = jnp.sum(
+            (frame.origin - expected.origin) ** 2 + (frame.axis - expected.axis) ** 2 / 4
         )
-        best = jax.tree.map(lambda new, old: jnp.where(better, new, old), new, best)
+        near = miss < (settings.max_surprise * frame.size) ** 2
+        return new.reused & ~(near & _is_face(new, start, settings)), jnp.array(False), new
 
-        frame, is_face = upright_frame(new.state), _is_face(new, start, settings)
-        miss = jnp.sum((frame.origin - start.frame.origin) ** 2 + (frame.axis - axis) ** 2 / 4)
-        surprised = new.reused & ~(is_face & (miss < (settings.max_surprise * frame.size) ** 2))
-        doubtful = start.detected & jnp.where(
-            first, is_face & (new.score < SURE), count + 1 < len(TURNS)
-        )
-        return surprised | doubtful, count + 1, jnp.where(first, new.score, upright), best
-
-    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(attempt, start.frame, start.wanted))
-    begin = jnp.array(True), jnp.int32(0), jnp.zeros(()), nothing
-    return lax.while_loop(lambda carry: carry[0], try_next, begin)[-1]
+    yes = jnp.array(True)
+    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(attempt, yes))
+    return lax.while_loop(lambda carry: carry[0], try_next, (yes, yes, nothing))[-1]
 
 
 def observe(
@@ -115,11 +100,11 @@ def observe(
     speed = jnp.linalg.norm(estimate.motion.velocity, axis=1).mean() / start.frame.size
 
     @jax.jit
-    def attempt(frame: Frame, first: Bool[Array, ""]) -> _Attempt:
+    def attempt(first: Bool[Array, ""]) -> _Attempt:
         reuse = first & close & (age < settings.keyframe_seconds)
         memory = settings.keyframe_memory * (first & close & (speed < settings.still_speed))
         state, assessment, keyframe = observe_again(
-            model, crop, camera, frame, estimate.keyframe, points, reuse, memory
+            model, crop, camera, start.frame, estimate.keyframe, points, reuse, memory
         )
         return _Attempt(state.replace(views=(), memory=None), assessment, keyframe, reuse)
 

@@ -17,7 +17,6 @@ class Start(Struct):
     frame: Frame
     confidence: Float[Array, ""]  # the detector's; 1 where a track is expected
     followed: Bool[Array, ""]  # whether that track was seen in the last frame
-    detected: Bool[Array, ""]  # whether it is the detector's, which says nothing of the roll
 
 
 def nearby(slots: Slots, settings: TrackerSettings) -> Bool[Array, "K"]:
@@ -74,6 +73,5 @@ def predict_tracks(
         frame=expected,
         confidence=jnp.ones(len(near)),
         followed=followed & scored & ~resized,
-        detected=jnp.zeros_like(near),
     )
     return slots.replace(since_detection=jnp.where(due, 0, slots.since_detection + seconds)), starts

@@ -20,9 +20,9 @@ POINT_NOISE_MM, OUTLINE_NOISE_MM, EYELID_NOISE_MM = 1.5, 5.0, 0.8
 EYELIDS = {"eyeBlink_R": ([37, 38], [41, 40]), "eyeBlink_L": ([43, 44], [47, 46])}  # upper, lower
 
 
-def levelling() -> Float[np.ndarray, "3 3"]:
+def levelling(pitch: float = MESH_PITCH) -> Float[np.ndarray, "3 3"]:
     """Takes the mesh's rows, in centimetres, to the head's own axes and to millimetres."""
-    return np.asarray(rotation_from_pose(jnp.array([-MESH_PITCH, 0, 0]))).T * 10
+    return np.asarray(rotation_from_pose(jnp.array([-pitch, 0, 0]))).T * 10
 
 
 def build_shape_model(
@@ -30,12 +30,13 @@ def build_shape_model(
     layout: Layout,
     energy: float | None = None,
     identity_modes: int = IDENTITY_MODES,
+    pitch: float = MESH_PITCH,
 ) -> ShapeModel:
     """Identity modes plus named expressions; or, given `energy`, the paper's single PCA basis.
 
     The paper's basis keeps that share of the variance of identity and expression together.
     """
-    level = levelling()
+    level = levelling(pitch)
     vertices, chosen, places = mesh["neutral"] @ level, mesh["landmarks68"], layout.place_matrix()
     identity, expression = (mesh[name][:, chosen] @ level for name in ("identity", "expression"))
     names = list(mesh["expression_names"])
@@ -49,10 +50,8 @@ def build_shape_model(
     if energy is None:
         named = expression[[names.index(name) for name in FITTED]]
         basis, spread = (part[:identity_modes] for part in _principal_modes(identity))
-        basis, spread = (
-            np.concatenate([basis, named]),
-            np.append(spread, [EXPRESSION_SPREAD] * len(named)),
-        )
+        basis = np.concatenate([basis, named])
+        spread = np.append(spread, [EXPRESSION_SPREAD] * len(named))
     else:
         basis, spread = _principal_modes(np.concatenate([identity, EXPRESSION_SPREAD * expression]))
         count = np.searchsorted(np.cumsum(spread**2), energy * np.sum(spread**2)) + 1

@@ -9,7 +9,7 @@ from conftest import BOX
 
 def test_a_mirrored_look_gives_the_mean_of_both_answers(paper, portrait):
     model, width = paper.replace(stages=paper.stages[:1]), portrait.shape[1]
-    partners, frame = list(model.layout.mirror), frame_from_box(BOX, (0.96, 0.28))
+    partners, frame = list(model.layout.mirror), frame_from_box(BOX, 16.0)
     other = jfc.Frame(
         frame.origin * np.array([-1, 1]) + np.array([width - 1, 0]), frame.axis * np.array([1, -1])
     )

@@ -7,6 +7,7 @@ import scipy.special
 import jfacecascade as jfc
 from jfacecascade.detector.suppression import are_faces
 from jfacecascade.evaluation.metrics import box_iou
+from jfacecascade.geometry.rotations import wrapped
 
 from conftest import BOX, SIDE, distance
 
@@ -100,19 +101,36 @@ def test_predict_uses_the_detector_that_it_is_given(default, portrait):
 
 
 @pytest.mark.parametrize("on_device", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_a_turned_face_gets_its_true_roll(default, portrait, on_device):
-    # A detector and a score that are far too trusting let every turned face through.
-    detector = jfc.load("detector")
-    head = detector.close_look.head.replace(bias=detector.close_look.head.bias.at[0].add(8))
-    trusting = detector.replace(close_look=detector.close_look.replace(head=head))
-    model = default.replace(assessment_map=default.assessment_map.at[-1, -1].add(4))
-    small = cv2.resize(portrait[70:380, 107:417], (240, 240), interpolation=cv2.INTER_AREA)
-    images = np.stack([np.rot90(small, -turns) for turns in range(4)])
+def test_a_turned_face_gets_its_true_roll(default, portrait, face, on_device):
+    rolls = np.array([0, 50, 90, 135, 180, -100, -60])
+    turns = [
+        cv2.getRotationMatrix2D((262, 222), -roll, 0.6) - [0, 0, 120] for roll in rolls.tolist()
+    ]
+    images = np.stack([cv2.warpAffine(portrait, turn, (240, 240)) for turn in turns])
     if on_device:
-        faces = jfc.detect_and_apply(trusting, model, images, 3)
+        faces = jfc.detect_and_apply(jfc.load("detector"), default, images, 2)
     else:
-        faces = jfc.predict(model, images, detector=trusting)
-    faces = faces[faces.valid & (faces.box[:, 2] > 95)]
-    assert len(faces) >= 3
-    roll = np.degrees(np.arctan2(-faces.rotation[:, 1, 0], faces.rotation[:, 0, 0]))
-    assert np.abs((roll - 90 * faces.image_index + 180) % 360 - 180).max() < 15
+        faces = jfc.predict(default, images)
+    faces = faces[faces.valid]
+    assert faces.image_index.tolist() == list(range(len(rolls)))
+    for found, turn in zip(faces.landmarks, turns, strict=True):
+        assert distance(found, face.landmarks @ turn[:, :2].T + turn[:, 2]) < 0.6 * 0.015
+
+
+def test_the_detector_alone_gives_the_roll(portrait):
+    small = cv2.resize(portrait[70:380, 107:417], (120, 120), interpolation=cv2.INTER_AREA)
+    find = jax.jit(jax.vmap(lambda image: jfc.find_faces(jfc.load("detector"), image, 1)))
+    found = find(np.stack([np.rot90(small, -turns) for turns in range(4)]))
+    assert found.valid.all()
+    assert np.abs(wrapped(found.roll[:, 0] - 90 * np.arange(4))).max() < 12
+
+
+def test_a_stored_detector_that_knows_only_upright_faces_finds_them(portrait):
+    detector = jfc.load("detector")
+    scan, close = (
+        own.replace(head=jax.tree.map(lambda field, kept=kept: field[..., kept], own.head))
+        for own, kept in ((detector.scan, np.r_[0, 4:8]), (detector.close_look, np.r_[:5]))
+    )
+    found = jax.jit(jfc.find_faces)(jfc.Detector(scan, close), portrait[::4, ::4])
+    assert box_iou(np.asarray(found.box[:1]), BOX[None] / 4) > 0.6
+    assert found.roll[0] == 0

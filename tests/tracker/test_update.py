@@ -206,6 +206,13 @@ def test_twelve_faces_give_twelve_tracks(default, actor, room, rng):
     np.testing.assert_allclose(results[2].box[:3], results[0].box, atol=4)
 
 
+def test_a_track_starts_on_a_face_that_is_upside_down(default, actor, room, rng):
+    turned = actor.at(160, 120, roll=170)
+    [faces] = tracked(default, [render(room, [turned], rng)])
+    assert len(faces) == 1
+    assert miss(faces, turned) < 0.02
+
+
 def test_roll_runs_on_until_the_face_is_upside_down(default, actor, room, rng):
     rolls = np.arange(0.0, 210, 5)
     results = tracked(default, [render(room, [actor.at(160, 120, roll=r)], rng) for r in rolls])
