@@ -4,16 +4,17 @@ import json
 
 import jax
 import numpy as np
+from scipy.interpolate import interp1d
 from scipy.spatial import ConvexHull
 
 import jfacecascade as jfc
-from jfacecascade.geometry.layouts import COFW29
+from jfacecascade.geometry.layouts import COFW29, IBUG68
 from jfacecascade.head.expressions import NAMES
 from jfacecascade.io.images import write_image
 from jfacecascade.training.head_mesh import levelling
 
 from conftest import BOX, warped_portraits, write_coco
-from support import sets
+from support import mesh_labels, scenes, sets
 
 LFPW = ["lfpw_1", "lfpw_2", "lfpw_3"]
 # Each set's label file, its images' folder, and the names of its training images.
@@ -43,11 +44,15 @@ def write_set(root, name, portrait, points):
         )
     ]
     keypoints = np.dstack([labels.points, labels.flags])
+    if name == "cofw":
+        keypoints = COFW29.place_matrix() @ keypoints
     keypoints[0, :5, 2] = 1
     if name == "merl-rav":
         keypoints[1, 36:48, 2] = 0  # as on a turned face
     write_coco(root / file, [f"{images}/{path.name}" for path in paths], labels.boxes, keypoints)
-    boxes = {path.name: [[*box, 1]] for path, box in zip(paths, labels.boxes.tolist(), strict=True)}
+    boxes = {
+        path.name: [[*box, 1, 0]] for path, box in zip(paths, labels.boxes.tolist(), strict=True)
+    }
     (root / f"{name}-yunet.json").write_text(json.dumps(boxes))
     return labels.points
 
@@ -94,21 +99,52 @@ def write_eyes(root, portrait):
     (folder / "train.json").write_text(json.dumps(document))
 
 
-def write_all(root, portrait, face, model):
+def mediapipe_answers(points):
+    """Flat meshes whose contours run through the points. It misses the last face."""
+    meshes, mirror = np.tile(points[:, 30:31], (1, 468, 1)), np.array(IBUG68.mirror)
+    for run, contours in mesh_labels.RUNS.items():
+        for own, contour in zip((list(run), mirror[list(run)]), contours, strict=True):
+            line = interp1d(np.linspace(0, 1, len(own)), points[:, own], axis=1)
+            meshes[:, contour] = line(np.linspace(0, 1, len(contour)))
+    meshes[:, mesh_labels.BROW], meshes[-1] = points[:, 21:23].mean(1), np.nan
+    iris, shapes = points[:, [[36, 39], [42, 45]]].mean(2), np.zeros((len(points), 52))
+    shapes[0] = 0.8
+    mesh = np.pad(meshes, [(0, 0), (0, 0), (0, 1)])
+    return {"iris": iris, "radius": iris[..., 0] * 0 + 4, "shapes": shapes, "mesh": mesh}
+
+
+def write_scenes(root, portrait, names):
+    """One scene for each set, with a face and a box that the detectors are said to take for one."""
+    scene, box = np.pad(portrait[::3, ::3], [(0, 120), (0, 480), (0, 0)]), (BOX / 3).tolist()
+    lures = {}
+    for name in names:
+        path = root / scenes.FOLDERS[name].relative_to(sets.UNPACKED) / "scene.png"
+        write_image(path, scene)
+        (root / f"{name}-yunet.json").write_text(json.dumps({path.name: [[*box, 1, 0]]}))
+        lures[scenes.name_of(path)] = [[0, 120, 60, 60]]
+    for detector in ("detector", "open-detector"):
+        (root / f"runs/lures-{detector}.json").write_text(json.dumps(lures))
+    mark = {"image_id": 1, "iscrowd": 0, "segmentation": [[0, 0, 60, 0, 60, 60]], "bbox": box}
+    coco = {
+        "images": [{"id": 1, "file_name": "scene.png", "license": 4}],
+        "categories": [{"id": 1, "supercategory": "person"}, {"id": 2, "supercategory": "food"}],
+        "annotations": [mark | {"category_id": kind} for kind in (1, 2)],
+    }
+    (root / "coco/instances_val2017.json").write_text(json.dumps(coco))
+
+
+def write_all(root, portrait, face, model, commercial=False):
+    """With `commercial`, only the sets whose terms allow that."""
     (runs := root / "runs").mkdir()
-    for name in SETS:
-        places = COFW29.place_matrix() if name == "cofw" else np.eye(68)
-        points = write_set(root, name, portrait, places @ face.landmarks)
-    iris = points[[0, 1, 2, 0]][:, [[36, 39], [42, 45]]].mean(2)
-    np.savez(
-        runs / "mediapipe-fairface-train",
-        iris=iris,
-        radius=iris[..., 0] * 0 + 4,
-        shapes=np.zeros((4, 52)),
-    )
+    for name in ("cofw", "fairface") if commercial else SETS:
+        points = write_set(root, name, portrait, face.landmarks)
+        if name == "fairface":
+            np.savez(runs / "mediapipe-fairface-train", **mediapipe_answers(points))
+        if name == "cofw":
+            np.savez(runs / "mediapipe-cofw-train", **mediapipe_answers(points[:-1]))
+            held = {key: own[:1] for key, own in mediapipe_answers(points[::-1]).items()}
+            np.savez(runs / "mediapipe-cofw-validation", **held)
     write_head(root, model)
-    write_eyes(root, portrait)
-    scene = np.pad(portrait[::3, ::3], [(0, 120), (0, 480), (0, 0)])
-    write_image(root / "wider/scene.png", scene)
-    (root / "wider-yunet.json").write_text(json.dumps({"scene.png": [[*(BOX / 3).tolist(), 1]]}))
-    (runs / "lures-shipped.json").write_text(json.dumps({"scene.png": [[0, 120, 60, 60]]}))
+    write_scenes(root, portrait, ["coco", "animals"] + ["wider"] * (not commercial))
+    if not commercial:
+        write_eyes(root, portrait)

@@ -17,32 +17,39 @@ needs_opengl = pytest.mark.skipif(not ctypes.util.find_library("EGL"), reason="E
 
 CALLS = {
     "detector": "build(effort=1e-5)",
-    "default": "stages(effort=6e-5)[-1]",
     "cofw": "build(steps=2)",
     "cofw_paper": "build(dataclasses.replace(recipe.SIFT_SOLVING, starts=4, visibility_starts=4), recipe.CELLS[:2])",
     "multiview": "build(steps=2, part_steps=2)",
 }
+COMMERCIAL = {"FairFace", "COFW", "COCO, CC BY photos", "Open Images", "MaskTheFace", "ICT-FaceKit"}
+COMMERCIAL |= {"YuNet", "MediaPipe face landmarker"}
+# Compiling is most of the time, so the cascades have one small stage. They are sure of no face.
+SMALL = """
+import dataclasses, numpy as np, jfacecascade as jfc
+from jfacecascade.training import model_labelling
+from recipes import details, large, open as open_recipe
+from support import made_sets, samplers, sets
+stage = jfc.StageConfig(((0, 4),), (40, 24.0), turn_upright=True, hidden=8, channels=8, local=4, context=8)
+samplers.DEFAULT = jfc.CascadeConfig((stage,), fit_rounds=(0,))
+large.config_from = lambda _: dataclasses.replace(samplers.DEFAULT, stages=(dataclasses.replace(stage, hidden=12),))
+model_labelling.FACE_DOUBT = model_labelling.POINT_DOUBT = open_recipe.SAME_FACE = np.inf
+model_labelling.LEAST_SCORE = 0
+made_sets.at_rest = lambda source, _: source
+for own in large, open_recipe:
+    own.ROUNDS = [dataclasses.replace(each, batch_size=8) for each in own.ROUNDS]
+"""
 
 
 @pytest.fixture
 def made_by(tmp_path, portrait, face, default, monkeypatch):
-    made_up_sets.write_all(tmp_path, portrait, face, default)
     for variable, folder in ("DATA", ""), ("UNPACKED", ""), ("RUNS", "runs"):
         monkeypatch.setenv(f"JFC_{variable}", str(tmp_path / folder))
     monkeypatch.setenv("PYTHONPATH", str(sets.ROOT / "experiments"))
 
-    def run(name, call):
-        run_python(
-            f"""
-import dataclasses, jfacecascade as jfc
-from recipes import {name} as recipe
-from support import made_sets, samplers
-made_sets.at_rest = lambda source, _: source  # the portrait's eyes are too narrow for it
-samplers.STAGES = samplers.STAGES[:2]  # compiling is most of the time
-recipe.STUDENTS = dict([*getattr(recipe, "STUDENTS", {{}}).items()][:1])
-jfc.save(recipe.{call}, {str(tmp_path / "made")!r})
-"""
-        )
+    def run(code, commercial=False):
+        """The code leaves its result in `made`."""
+        made_up_sets.write_all(tmp_path, portrait, face, default, commercial)
+        run_python(f"{SMALL}\n{code}\njfc.save(made, {str(tmp_path / 'made')!r})")
         made = jfc.load(tmp_path / "made")
         assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(made))
         return made
@@ -51,32 +58,48 @@ jfc.save(recipe.{call}, {str(tmp_path / "made")!r})
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_it_makes_a_checkpoint_that_names_it(name, made_by, tmp_path, default):
-    made, shipped = made_by(name, CALLS[name]), jfc.load(name.replace("_", "-"))
+def test_it_makes_a_checkpoint_that_names_it(name, made_by, default):
+    made = made_by(f"from recipes import {name} as recipe\nmade = recipe.{CALLS[name]}")
+    shipped = jfc.load(name.replace("_", "-"))
     assert made.provenance.recipe == f"experiments/recipes/{name}.py"
     assert shipped.provenance.recipe.endswith(f"{name}.py")  # as it was named at that commit
     # The details have a recipe of their own, and their terms pass on with `default`.
     details = set(default.provenance.built_on[-1].terms)
     assert set(made.provenance.terms) ^ set(shipped.provenance.terms) <= details
     assert type(made) is type(shipped)
-    if name in ("default", "cofw_paper"):
-        shipped = shipped.replace(stages=shipped.stages[: len(made.stages)], detail_model=None)
+    if name == "cofw_paper":
+        shipped = shipped.replace(stages=shipped.stages[: len(made.stages)])
     assert len(jax.tree.leaves(made)) == len(jax.tree.leaves(shipped))
 
 
 @needs_opengl
-def test_details_are_added_with_their_terms(made_by, default):
-    made = made_by("details", "with_details(jfc.load(), *recipe.networks(effort=2e-4))")
+def test_large_teaches_default_and_details_are_added(made_by, default):
+    large, student, made = made_by(
+        """
+from recipes import default
+made_sets.model_labelled = lambda _, faces: model_labelling.model_labelled(jfc.load(), faces)
+jfc.save(samplers.untrained_default(), sets.RUNS / "large-0")
+student = details.with_details(default.build(1e-5), *details.networks("default", 1e-5))
+made = [*large.learned(2), student]
+"""
+    )
+    assert [own.stages[0].descriptor.config.hidden for own in (large, student)] == [12, 8]
+    assert made.provenance.recipe == "experiments/recipes/default.py"
+    assert set(made.provenance.terms) >= set(default.provenance.terms)
     assert jax.tree.map(np.shape, made.detail_model) == jax.tree.map(np.shape, default.detail_model)
-    assert made.provenance.terms == default.provenance.terms
     assert np.abs(made.detail_model.eyes.close.output).max() > 0
 
 
 @needs_opengl
-def test_large_grows_from_default(made_by, default):
-    made = made_by(
-        "large",
-        "learned(dataclasses.replace(recipe.SCHEDULE, steps=4, batch_size=8, part_size=8, warm_up=1), 1e-4)[0]",
+def test_open_needs_no_data_but_what_a_company_may_use(made_by):
+    detector, model = made_by(
+        """
+from recipes import open_detector
+load, detector = jfc.load, open_detector.build(1e-5)
+jfc.load = lambda name: detector if name == "open-detector" else load(name.absolute())  # no shipped one
+made = [detector, open_recipe.build(1e-5)]
+""",
+        commercial=True,
     )
-    assert len(made.stages) > len(default.stages)
-    assert np.abs(made.stages[-1].descriptor.specialise[..., :3]).max() > 0
+    assert set(detector.provenance.data) < set(model.provenance.data) == COMMERCIAL
+    assert model.detector == "open-detector"

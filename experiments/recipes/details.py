@@ -1,4 +1,7 @@
-"""Recipe for the irises, gaze, expressions and mesh. It adds them to `default`, and to others that are named."""
+"""Recipe for the irises, gaze, expressions and mesh. It adds them to `default` and `large`, or to `open`.
+
+Takes "open" for that.
+"""
 
 import dataclasses
 import functools
@@ -19,8 +22,9 @@ from jfacecascade.training.head_mesh import EYELIDS
 from jfacecascade.training.model_labelling import model_labelled
 
 from recipes import large
+from recipes import open as open_recipe
 from rendering.head import Head
-from support import detail_sets, peers, processor, sets
+from support import detail_sets, open_sets, peers, processor, sets
 from support.detail_sets import truth_of, varied
 from support.made_sets import kept
 from support.provenance import PHOTOS, recorded
@@ -35,7 +39,7 @@ TAUGHT |= dict.fromkeys(("jawOpen", "browInnerUp", "browOuterUp", "browDown", "m
 UNTAUGHT = 0.05
 
 
-def augmentation():
+def augmentation(occluders):
     return Augmentation(
         side=192,
         roll=8,
@@ -50,7 +54,7 @@ def augmentation():
         backlit_share=0.02,
         degraded_share=0.25,
         cut_share=0,
-        occluders=sets.occluders(sets.split("cofw")[0]),
+        occluders=occluders,
     )
 
 
@@ -71,7 +75,9 @@ def render_truth(labels):
 
 def taught(source):
     """The faces that MediaPipe finds, with its answers as their truth."""
-    answers = peers.landmarker_on("fairface-train", source.labels.paths)
+    row_of = {path: row for row, path in enumerate(sets.labels("fairface-train").paths)}
+    rows = [row_of[path] for path in source.labels.paths]
+    answers = {name: field[rows] for name, field in peers.on_fairface().items()}
     eyes = source.outlines[:, [[36, 39], [42, 45]]].mean(2)
     same = np.linalg.norm(answers["iris"] - eyes, axis=-1).max(1) < 0.07 * source.labels.boxes[:, 3]
     iris, radius, shapes = (answers[name][same] for name in ("iris", "radius", "shapes"))
@@ -112,14 +118,14 @@ def by_their_lids(faces):
     return Source(faces), truth_of(len(faces), lids=blink[..., None] * (1, np.nan, np.nan))
 
 
-def samples(model, effort):
+def research_samples(model, effort):
     """Each set's samples of eyes and of faces."""
-    settings, (made, renders) = augmentation(), large.made_faces(model, "large-1", effort)
-    cew = made["cew"]
+    made, renders = large.made_faces(len(large.ROUNDS), effort)
+    settings, cew = augmentation(sets.occluders(sets.split("cofw")[0])), made["cew"]
     faces = {
         "renders": (made["renders"], render_truth(renders), 3),
         "fairface": (*taught(made["fairface"][:TAUGHT_FACES]), 2),
-        "cew": (cew, truth_of(len(cew.labels), lids=(1, np.nan, np.nan)), 6),
+        "shut": (cew, truth_of(len(cew.labels), lids=(1, np.nan, np.nan)), 6),
         "300w": (*by_their_lids(sets.split("300w")[0]), 2),
         "merl-rav": (*by_their_lids(sets.split("merl-rav")[0]), 1),
         "muct": (*looking_into_the_lens(model, detail_sets.muct()[0]), 12),
@@ -130,6 +136,20 @@ def samples(model, effort):
     return own | {"syntheseyes": (detail_sets.syntheseyes("train", 3), None)}
 
 
+def open_samples(model, effort):
+    made, renders = open_recipe.made_faces(len(open_recipe.ROUNDS), effort)
+    photos, truth = taught(made["fairface"])
+    faces = {
+        "renders": (made["renders"], render_truth(renders), 3),
+        "fairface": (*taught(photos[: 2 * TAUGHT_FACES]), 1),
+        "shut": (*taught(photos[truth.lids[:, 0, 0] > 0.5]), 8),
+    }
+    return {
+        name: varied(model, *each, augmentation(open_sets.occluders()))
+        for name, each in faces.items()
+    }
+
+
 def schedule(steps, effort):
     return Schedule(
         math.ceil(effort * steps), 512, 3e-3, 0.1, chunk_size=128, part_size=256, decay_share=0.8
@@ -138,8 +158,8 @@ def schedule(steps, effort):
 
 def trained_eyes(own, effort):
     shares = {"renders": 0.27, "syntheseyes": 0.17, "fairface": 0.24, "muct": 0.1}
-    shares |= {"cew": 0.11, "300w": 0.05, "merl-rav": 0.09}
-    chosen = [(own[name][0], share) for name, share in shares.items()]
+    shares |= {"shut": 0.11, "300w": 0.05, "merl-rav": 0.09}
+    chosen = [(own[name][0], share) for name, share in shares.items() if name in own]
     return train_network(
         init_eye_network(np.random.default_rng(0)), eye_loss, chosen, schedule(EYE_STEPS, effort)
     )
@@ -153,27 +173,31 @@ def trained_face(own, effort):
 
 
 def with_details(model, eyes, face, effort=1.0):
-    surface = Head().surface()
+    is_open = model.detector == "open-detector"
+    surface = (Head(pitch=0) if is_open else Head()).surface()
     details = DetailModel(eyes, face, surface.expressions[:, surface.anchors], surface)
     count = sum(
         own.steps * own.batch_size for own in (schedule(n, effort) for n in (EYE_STEPS, FACE_STEPS))
     )
-    record = recorded(model, __file__, DATA, count).provenance
+    record = recorded(model, __file__, open_recipe.DATA if is_open else DATA, count).provenance
     others = tuple(own for own in model.provenance.built_on if own.recipe != record.recipe)
     provenance = dataclasses.replace(model.provenance, built_on=others).inheriting(record)
     return model.replace(detail_model=details, provenance=provenance)
 
 
-def networks(effort=1.0):
-    own = functools.cache(lambda: samples(jfc.load("default").replace(detail_model=None), effort))
+def networks(name, effort=1.0):
+    """They learn on the landmarks of that checkpoint."""
+    samples = open_samples if name == "open" else research_samples
+    own = functools.cache(lambda: samples(jfc.load(name).replace(detail_model=None), effort))
     return (
-        kept("eye-network", lambda: trained_eyes(own(), effort)),
-        kept("face-network", lambda: trained_face(own(), effort)),
+        kept(f"{name}-eye-network", lambda: trained_eyes(own(), effort)),
+        kept(f"{name}-face-network", lambda: trained_face(own(), effort)),
     )
 
 
 if __name__ == "__main__":
     processor.use_all_cores()
-    both = networks()
-    for name in ("default", *sys.argv[1:]):
+    names = ["open"] if sys.argv[1:] == ["open"] else ["default", "large"]
+    both = networks(names[0])
+    for name in names:
         jfc.save(with_details(jfc.load(name), *both), sets.CHECKPOINTS / name, half_precision=True)

@@ -11,7 +11,7 @@ from jfacecascade.head.weak_perspective import Y_UP
 from jfacecascade.training.occluders import filling
 
 from rendering import variety
-from rendering.head import IRIS_ARM_MM, Head
+from rendering.head import IRIS_ARM_MM
 from rendering.raster import SIDE, Raster
 
 SCALE = 1.8  # of the raster, in pixels per millimetre; the picture is halved
@@ -61,9 +61,9 @@ def _in_place(photo, person, centre):
 
 
 class Renderer:
-    def __init__(self, grounds):
+    def __init__(self, head, grounds):
         """`grounds` are RGB pictures without faces."""
-        self.head, self._grounds = Head(), grounds
+        self.head, self._grounds = head, grounds
         self._raster = Raster(self.head)
 
     def render(self, rng, photo, landmarks):
@@ -74,10 +74,8 @@ class Renderer:
         pose = variety.random_turn(rng) if turned else rng.normal(0, 2.5, 2)
         rotation = Rotation.from_euler("XY", np.negative(pose), degrees=True).as_matrix()
         rotation = rotation if turned else person.fit.rotation @ rotation
-        expression, gaze = (
-            variety.random_expression(rng, head.names),
-            variety.random_gaze(rng, rotation),
-        )
+        expression = variety.random_expression(rng, head.names)
+        gaze = variety.random_gaze(rng, rotation)
         looking = head.coefficients(
             **dict(zip(LOOKS, np.asarray(jax.jit(looks)(gaze)), strict=True))
         )

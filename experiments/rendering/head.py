@@ -17,6 +17,7 @@ from jfacecascade.head.shape_model import deform
 from jfacecascade.head.weak_perspective import Y_UP
 from jfacecascade.training.head_mesh import (
     EYELIDS,
+    MESH_PITCH,
     build_shape_model,
     cheek_before,
     levelling,
@@ -68,8 +69,8 @@ class Person:
 class Head:
     """In millimetres, in the frame of `build_shape_model`."""
 
-    def __init__(self):
-        mesh, level = sets.mesh(), levelling()
+    def __init__(self, pitch=MESH_PITCH):
+        mesh, level = sets.mesh(), levelling(pitch)
         self.names = mesh["expression_names"].tolist()
         parts = [MATERIALS.get(name, -1) for name in mesh["part_names"]]
         vertices, triangles, materials, offsets = _teeth(self.names)
@@ -106,7 +107,7 @@ class Head:
         self._following = np.linalg.solve(among, likeness.T).T.astype(np.float32)
         skin = np.where(self.materials[:, None] == SKIN, self.neutral, np.inf)
         self._cheeks = [cheek_before(skin, vertex) for vertex in self.anchors[OUTLINE]]
-        self.model = build_shape_model(mesh, IBUG68, identity_modes=20)
+        self.model = build_shape_model(mesh, IBUG68, identity_modes=20, pitch=pitch)
 
     def surface(self):
         """The face alone, with a fan of triangles in each eye and in the mouth."""

@@ -1,5 +1,6 @@
 """What follows optax in the recipe of every learned cascade."""
 
+import dataclasses
 import math
 
 import jfacecascade as jfc
@@ -7,31 +8,51 @@ from jfacecascade.evaluation.predictions import predict_for_labels
 from jfacecascade.io.labels.table import concatenate
 from jfacecascade.training.batches import Sampler, Source
 from jfacecascade.training.descent import Schedule
-from jfacecascade.training.learned import calibrate_error
-from jfacecascade.training.linear import Solving
+from jfacecascade.training.fine_tuning import LAST_SOLVING
+from jfacecascade.training.learned import calibrate_error, train_score
+from jfacecascade.training.linear import solve_stages
 from jfacecascade.training.shape_calibration import calibrate_shape_model
 
-from support import sets
+from support import samplers, sets
+from support.made_sets import kept
 
-SOLVING = Solving(starts=1, visibility_starts=1, ridge=20, visibility_ridge=20)
+SCORING = Schedule(2000, 64, 4e-3, decay_share=0.8, chunk_size=16)
 
 
-def calibrated_head(model, effort=1.0):
-    """The 3D model, fitted to the landmarks that the model finds on training faces."""
-    steps = {"300w-lp": 1, "300w": 2, "merl-rav": 6}
-    labels, faces = predict_for_labels(
-        model, concatenate([sets.split(name)[0][::step] for name, step in steps.items()])
-    )
-    schedule = Schedule(math.ceil(effort * 1000), 64, 0.03, warm_up=10, chunk_size=64)
+def shortened(schedule, effort):
+    return dataclasses.replace(schedule, steps=math.ceil(effort * schedule.steps))
+
+
+def with_head_calibrated(model, labels, effort):
+    """Its 3D model is fitted to the landmarks that it finds on these faces, and to the poses that they have."""
+    labels, faces = predict_for_labels(model, labels)
+    schedule = shortened(Schedule(1000, 64, 0.03, warm_up=10, chunk_size=64), effort)
     found = faces.landmarks, faces.visibility
-    return calibrate_shape_model(model.shape_model, model.layout, *found, labels.poses, schedule)
+    head = calibrate_shape_model(model.shape_model, model.layout, *found, labels.poses, schedule)
+    return model.replace(shape_model=head)
 
 
-def solving_sampler(augmentation):
-    faces = sets.split("300w")[0], sets.split("merl-rav")[0][::3]
-    return Sampler(list(map(Source, faces)), augmentation, 10_000)
+def finished(name, learned, solving, scoring, held_out, effort):
+    """Its maps are solved and its score is fitted with those samplers, and its error on `held_out` faces."""
+    solved = kept(f"{name}-solved", lambda: solve_stages(learned, solving, LAST_SOLVING))
+    calibrated = calibrate_error(solved, [jfc.evaluate(solved, faces) for faces in held_out])
+    return train_score(calibrated, scoring, shortened(SCORING, effort))
 
 
-def with_error_calibrated(model):
-    held_out = (sets.split(name)[1] for name in ("300w", "merl-rav"))
-    return calibrate_error(model, [jfc.evaluate(model, faces) for faces in held_out])
+def finished_for_research(name, learned, augmentation, effort):
+    faces = {key: sets.split(key)[0] for key in ("300w", "300w-lp", "merl-rav", "cofw")}
+    posed = concatenate([faces["300w-lp"], faces["300w"][::2], faces["merl-rav"][::6]])
+    learned = kept(f"{name}-posed", lambda: with_head_calibrated(learned, posed, effort))
+    occluders = sets.occluders(faces["cofw"])
+    settings = dataclasses.replace(augmentation, occluders=occluders)
+    solving = Sampler([Source(faces["300w"]), Source(faces["merl-rav"][::3])], settings, 10_000)
+    scored = [
+        Source(faces["300w"][::3], 0.06, 0.02),
+        Source(faces["merl-rav"][::4], 0.14),
+        Source(faces["cofw"], 0.12, 0.06),
+        *samplers.research_scene_sources(learned.mean_shape),
+    ]
+    held_out = [sets.split(key)[1] for key in ("300w", "merl-rav")]
+    return finished(
+        name, learned, solving, samplers.score_sampler(scored, occluders), held_out, effort
+    )

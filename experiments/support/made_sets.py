@@ -19,6 +19,7 @@ from jfacecascade.training.batches import Source
 from jfacecascade.training.head_mesh import EYELIDS
 from jfacecascade.training.model_labelling import model_labelled
 
+from rendering.head import Head
 from support import scenes, sets
 
 RENDERS_AT_ONCE = 500
@@ -28,6 +29,12 @@ def kept(name, make):
     if not (folder := sets.RUNS / name).exists():
         jfc.save(make(), folder)
     return jfc.load(folder)
+
+
+def show(name, step, models):
+    """Keep a run's models where they can be looked at."""
+    jfc.save(models, sets.RUNS / f"{name}-so-far")
+    print(name, "saved step", step, flush=True)
 
 
 def kept_arrays(name, make):
@@ -68,13 +75,14 @@ def cew():
     return faces[~held], faces[held]
 
 
+@jax.jit
+def fitted(shape_model, landmarks):
+    return jax.lax.map(functools.partial(jfc.fit_pose_shape, shape_model), landmarks, batch_size=32)
+
+
 def at_rest(source, shape_model):
     """The faces that can be rendered again: frontal and uncovered, with open eyes and a shut mouth."""
-    fit = jax.jit(
-        lambda points: jax.lax.map(
-            functools.partial(jfc.fit_pose_shape, shape_model), points, batch_size=32
-        )
-    )(source.outlines)
+    fit = fitted(shape_model, source.outlines)
     named = dict(
         zip(
             shape_model.expression_names,
@@ -89,22 +97,24 @@ def at_rest(source, shape_model):
 
 
 @functools.cache
-def _renderer():
+def _renderer(commercial):
     from rendering.faces import Renderer  # which needs OpenGL
 
     cv2.setNumThreads(0)
-    some = list(scenes.wider("train").items())[::6]
-    windows = (scenes.face_free(jfc.read_image(path), rows) for path, rows in some)
-    return Renderer([window.copy() for own in windows for window in own])
+    if commercial:
+        return Renderer(Head(pitch=0), scenes.open_grounds())
+    return Renderer(Head(), scenes.grounds(list(scenes.wider("train").items())[::6]))
 
 
-def _render_some(name, paths, landmarks, numbers):
+def _render_some(name, commercial, paths, landmarks, numbers):
     def make():
         (folder := sets.RUNS / name).mkdir(parents=True, exist_ok=True)
         rows = []
         for number in numbers:
             person, rng = number % len(paths), np.random.default_rng(number)
-            picture, row = _renderer().render(rng, jfc.read_image(paths[person]), landmarks[person])
+            picture, row = _renderer(commercial).render(
+                rng, jfc.read_image(paths[person]), landmarks[person]
+            )
             cv2.imwrite(str(folder / f"{number}.jpg"), picture[..., ::-1])
             rows.append(row | {"person": person})
         return jax.tree.map(lambda *each: np.stack(each), *rows)
@@ -112,12 +122,12 @@ def _render_some(name, paths, landmarks, numbers):
     return kept_arrays(f"{name}/from-{numbers.start}-to-{numbers.stop}", make)
 
 
-def rendered(name, people, count):
+def rendered(name, people, count, commercial=False):
     """`count` renders of the people in turn, and all their labels by name."""
     runs = [
         range(count)[first : first + RENDERS_AT_ONCE] for first in range(0, count, RENDERS_AT_ONCE)
     ]
-    some = functools.partial(_render_some, name, people.labels.paths, people.outlines)
+    some = functools.partial(_render_some, name, commercial, people.labels.paths, people.outlines)
     one_thread = {"LP_NUM_THREADS": "0", "OMP_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"}
     with loky.ProcessPoolExecutor(min(os.cpu_count(), len(runs)), env=one_thread) as pool:
         truth = jax.tree.map(lambda *parts: np.concatenate(parts), *pool.map(some, runs))

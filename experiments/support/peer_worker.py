@@ -13,11 +13,9 @@ images = [job[f"image{index}"] for index in range(len(boxes))]
 if task.startswith("mediapipe-landmarker"):
     import mediapipe
 
-    vision, is_video, clock = (
-        mediapipe.tasks.vision,
-        task.endswith("video"),
-        iter(range(0, 10**9, 33)),
-    )
+    vision = mediapipe.tasks.vision
+    is_video = task.endswith("video")
+    clock = iter(range(0, 10**9, 33))
     options = vision.FaceLandmarkerOptions(
         mediapipe.tasks.BaseOptions(os.environ["MEDIAPIPE_MODEL"]),
         vision.RunningMode.VIDEO if is_video else vision.RunningMode.IMAGE,
@@ -34,12 +32,13 @@ if task.startswith("mediapipe-landmarker"):
         )
 
     def read(found, image, box):
-        """The irises' ten points, then the 52 blend shapes."""
+        """The 478 points with their depths, in pixels; then the 52 blend shapes."""
         if not found.face_landmarks:
-            return np.full(72, np.nan)
-        points = np.array([(point.x, point.y) for point in found.face_landmarks[0][468:]])
+            return np.full(3 * 478 + 52, np.nan)
+        points = np.array([(point.x, point.y, point.z) for point in found.face_landmarks[0]])
         return np.append(
-            points * image.shape[1::-1] - 0.5, [own.score for own in found.face_blendshapes[0]]
+            points * np.take(image.shape, (1, 0, 1)) - 0.5,
+            [own.score for own in found.face_blendshapes[0]],
         )
 elif task.startswith("mediapipe"):
     import mediapipe

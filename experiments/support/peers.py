@@ -15,6 +15,8 @@ from jfacecascade.runtime.batching import grouped
 from support import sets
 from support.made_sets import kept_arrays
 
+RIM = 64
+
 
 def run(task, images, boxes, repeats=1):
     """The peer's answers, and its seconds per image. It runs on the cores that this process may use."""
@@ -59,10 +61,8 @@ def dlib_points(labels, down, scale):
 
 def mesh_points(labels):
     """MediaPipe detects for itself, in a window twice the size of the box."""
-    centres, reach = (
-        labels.boxes[:, :2] + labels.boxes[:, 2:] / 2,
-        np.sqrt(labels.boxes[:, 2:].prod(1)).astype(int),
-    )
+    centres = labels.boxes[:, :2] + labels.boxes[:, 2:] / 2
+    reach = np.sqrt(labels.boxes[:, 2:].prod(1)).astype(int)
     corners = centres.astype(int) - reach[:, None]
     windows = [
         np.pad(image, [(2 * r, 2 * r), (2 * r, 2 * r), (0, 0)])[
@@ -80,20 +80,37 @@ def nearest_mesh_points():
 
 
 def face_landmarker(images, video=False):
-    """Irises (the right eye's first), their radii, and blend shapes; NaN where it finds no face."""
+    """Irises (the right eye's first), their radii, blend shapes and the mesh; NaN without a face."""
     os.environ.setdefault("MEDIAPIPE_MODEL", str(sets.UNPACKED / "mediapipe/face_landmarker.task"))
     task = "mediapipe-landmarker" + "-video" * video
     answers = np.vstack(
-        [run(task, some, np.ones((len(some), 4)))[0] for some in grouped(images, 2000)]
+        [np.float32(run(task, some, np.ones((len(some), 4)))[0]) for some in grouped(images, 2000)]
     )
-    points = answers[:, :20].reshape(-1, 2, 5, 2)
+    mesh = answers[:, :-52].reshape(-1, 478, 3)
+    points = mesh[:, 468:, :2].reshape(-1, 2, 5, 2)
     radius = np.linalg.norm(points[:, :, 1:] - points[:, :, :1], axis=-1).mean(-1)
-    return {"iris": points[:, :, 0], "radius": radius, "shapes": answers[:, 20:]}
+    return {
+        "iris": points[:, :, 0],
+        "radius": radius,
+        "shapes": answers[:, -52:],
+        "mesh": mesh[:, :468],
+    }
 
 
 def landmarker_on(name, paths):
     """The same for image files, made once."""
     return kept_arrays(f"mediapipe-{name}", lambda: face_landmarker(map(jfc.read_image, paths)))
+
+
+def on_fairface():
+    """Its answers for FairFace's training photos. It finds more of them within a black rim."""
+
+    def make():
+        rims, paths = [(RIM, RIM), (RIM, RIM), (0, 0)], sets.labels("fairface-train").paths
+        answers = face_landmarker(np.pad(jfc.read_image(path), rims) for path in paths)
+        return answers | {"iris": answers["iris"] - RIM, "mesh": answers["mesh"] - RIM}
+
+    return kept_arrays("mediapipe-fairface-train", make)
 
 
 def blend_shape(shapes, stem):
