@@ -9,11 +9,11 @@ from jaxtyping import Array, Bool, Float
 from jfacecascade.geometry.boxes import overlap
 
 MIN_SCORE = 0.3  # a detection to which the cascade gives less is dropped
-CANDIDATE = 0.5  # the confidence from which a detection is put to the cascade
+CANDIDATE = 0.15  # the confidence from which a detection is put to the cascade
 # The cascade's score counts for this much beside the confidence, and their log odds must sum to
 # EVIDENCE. Both were chosen on validation scenes.
-SCORE_WEIGHT, EVIDENCE = 0.7, 1.8
-THRESHOLD = 0.93  # the confidence that a detection needs by itself
+SCORE_WEIGHT, EVIDENCE = 0.5, 0.6
+THRESHOLD = 0.87  # the confidence that a detection needs by itself
 SAME_FACE = 0.45  # boxes that share more than this part of the smaller one are merged
 # A box with less than this share of another's area may be an eye in a face, or a face in a false
 # box. It goes only if the larger one has the CERTAIN confidence.
