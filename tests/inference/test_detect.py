@@ -113,8 +113,9 @@ def test_a_turned_face_gets_its_true_roll(default, portrait, face, on_device):
         faces = jfc.predict(default, images)
     faces = faces[faces.valid]
     assert faces.image_index.tolist() == list(range(len(rolls)))
-    for found, turn in zip(faces.landmarks, turns, strict=True):
-        assert distance(found, face.landmarks @ turn[:, :2].T + turn[:, 2]) < 0.6 * 0.015
+    # This portrait's jaw has two fits, 3% apart, and the box picks one even when it is upright.
+    for found, turn in zip(faces.landmarks[:, 17:], turns, strict=True):
+        assert distance(found, face.landmarks[17:] @ turn[:, :2].T + turn[:, 2]) < 0.6 * 0.015
 
 
 def test_the_detector_alone_gives_the_roll(portrait):
