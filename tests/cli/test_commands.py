@@ -44,7 +44,7 @@ def test_a_folder_with_a_bad_file(command, photos, tmp_path, default, portrait):
         ("photos/sub/a.png", 1),
     ]
     assert box_iou(np.array([records[0]["box"]]), BOX[None]) > 0.6
-    (face,) = jfc.predict(default, [portrait], [records[0]["box"]])
+    (face,) = jfc.predict(default, [portrait])
     assert np.linalg.norm(records[0]["landmarks"] - face.landmarks, axis=1).max() < 0.5
     assert list(records[0]["pose"]) == ["pitch", "yaw", "roll"]
     assert 0 <= records[0]["expression"]["jawOpen"] <= 1
