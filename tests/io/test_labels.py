@@ -113,7 +113,7 @@ def test_cofws_mat_file(tmp_path, rng, save):
 
 
 def test_aflw2000_files_are_evaluated_in_the_detectors_boxes(default, tmp_path, portrait):
-    (face,) = jfc.predict(default, [portrait])
+    (face,) = jfc.predict(default, [portrait], jfc.detect([portrait]))
     points = np.vstack([face.landmarks.T, np.zeros(68)])  # unlike other .mat files, 0-based
     for name, image, pose in (
         ("a", portrait, face.pose + [0, 20, 0]),
