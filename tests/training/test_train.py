@@ -101,29 +101,25 @@ def test_optax_lowers_the_error_of_a_new_cascade(tmp_path, portrait, face, defau
 @pytest.mark.slow
 def test_the_detector_learns_one_scene(portrait, rng):
     scene = detector_training.make_scene(
-        np.ascontiguousarray(portrait[..., 1]), BOX[None], np.ones(1, bool)
+        np.ascontiguousarray(portrait[..., 1]), BOX[None], np.zeros(1), np.ones(1, bool)
     )
     start = init_detector(rng)
     trained = detector_training.train_detector(
         start, [([scene], 0.7, 0.3)], Occluders(), Schedule(100, 16, warm_up=10)
     )
     pixels, faces = map(
-        np.stack,
+        jax.numpy.stack,
         zip(
             *(detector_training.sample_window(rng, scene, True, Occluders()) for _ in range(16)),
             strict=True,
         ),
     )
-    pixels = pixels.astype(np.float32)
 
     @jax.jit
     def losses(detector):
-        cells = score_cells(detector.scan, pixels)
-        close = jax.vmap(detector_training.close_look_loss, (None, 0, 0, 0))
-        return (
-            jax.vmap(detector_training.scan_loss)(cells, faces).mean(),
-            close(detector.close_look, pixels, cells, faces).mean(),
-        )
+        cells = score_cells(detector.scan, pixels.astype(np.float32))
+        scan = jax.vmap(detector_training.scan_loss)(*cells, faces).mean()
+        return scan, detector_training.detector_loss(detector, (pixels, faces)) - scan
 
     assert losses(trained)[0] < 0.5 * losses(start)[0]
     assert losses(trained)[1] < 0.8 * losses(trained.replace(close_look=start.close_look))[1]
