@@ -1,5 +1,7 @@
 """The shipped checkpoints keep the figures in docs/accuracy.md, less a small margin."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import jfacecascade as jfc
 from jfacecascade.evaluation.metrics import box_iou
 from jfacecascade.io.labels.table import concatenate
 
+from accuracy.detection import with_the_right_roll
 from conftest import DATA, needs_data
 
 pytestmark = [needs_data, pytest.mark.slow]
@@ -50,3 +53,11 @@ def test_detection_on_cofw(default):
     faces = jfc.predict(default, [jfc.read_image(path, grey=True) for path in labels.paths])
     own = faces.image_index == np.arange(len(labels))[:, None]
     assert np.mean((box_iou(labels.boxes, faces.box) * own).max(1) >= 0.3) >= 0.98
+
+
+@pytest.mark.parametrize("degrees", [45, 90, 180])
+def test_turned_faces_get_their_roll(default, degrees):
+    labels = jfc.read_labels(DATA / "300w/common.json")[::5]
+    right, wrong = with_the_right_roll(functools.partial(jfc.predict, default), labels, degrees)
+    assert right >= 0.96
+    assert wrong <= 0.01
