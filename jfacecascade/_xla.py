@@ -39,12 +39,23 @@ def kernel[**Arguments, Result](
     return fenced
 
 
-def _in_full_precision(product: Callable[..., Array]) -> Callable[..., Array]:
+def traced_once[**Arguments, Result](
+    *static: int,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """For a part that recurs in a program: all calls with the same shapes share one trace.
+
+    The compiled code stays the same. `static` gives the places of the arguments that are no arrays.
+    """
+    return functools.partial(jax.jit, static_argnums=static)  # type: ignore[return-value]
+
+
+def _in_full_precision(product: Callable[..., Array], *static: int) -> Callable[..., Array]:
     """Even the TensorFloat-32 of a GPU would move some landmarks by over 0.05% of the box side.
 
     A CPU never rounds the operands, and asked not to, it multiplies a vector by a matrix seven times slower.
     """
 
+    @traced_once(*static)
     def precise(*arguments: Any) -> Array:
         return lax.platform_dependent(
             cpu=lambda: product(*arguments, precision="default"),
@@ -55,8 +66,8 @@ def _in_full_precision(product: Callable[..., Array]) -> Callable[..., Array]:
 
 
 matmul = _in_full_precision(jnp.matmul)
-tensordot = _in_full_precision(jnp.tensordot)
-einsum = _in_full_precision(jnp.einsum)
+tensordot = _in_full_precision(jnp.tensordot, 2)
+einsum = _in_full_precision(jnp.einsum, 0)
 
 
 def convolve(

@@ -4,10 +4,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jfacecascade._xla import normal_equations, solve_positive_definite
+from jfacecascade._xla import normal_equations, solve_positive_definite, traced_once
 from jfacecascade.head.shape_model import ShapeModel
 
 
+@traced_once()
 def gauss_newton_step(
     model: ShapeModel,
     coefficients: Float[Array, "K"],

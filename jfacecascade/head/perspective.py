@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jfacecascade._xla import kernel
+from jfacecascade._xla import kernel, traced_once
 from jfacecascade.geometry.cameras import Camera, line_of_sight
 from jfacecascade.geometry.rotations import compose, rotate, rotation_from_step
 from jfacecascade.head.gauss_newton import at_rest, gauss_newton_step
@@ -102,6 +102,7 @@ def perspective_step(
     return head.replace(coefficients=coefficients, landmarks_3d=shape)
 
 
+@traced_once()
 def _moved(
     model: ShapeModel, rays: Array, trust: Array, head: Head, hold: Array | None
 ) -> tuple[Head, Float[Array, "K"]]:

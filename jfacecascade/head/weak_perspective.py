@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jfacecascade._xla import einsum, kernel, tensordot
+from jfacecascade._xla import einsum, kernel, tensordot, traced_once
 from jfacecascade.geometry.rotations import (
     compose,
     pose_from_rotation,
@@ -88,18 +88,15 @@ def fit_pose_shape(
     points, trust = trusted_points(model, landmarks, weights)
 
     def one_round(_: int, fit: Fit) -> Fit:
-        return _shape_step(model, points, trust, _pose_step(points, trust, fit), hold)
+        return _shape_step(model, points, trust, _pose_step(points, trust, fit), hold, True)
 
+    if init is not None and rounds is None:
+        return one_round(0, init)
     start = frontal_fit(model, points) if init is None else init
-    return lax.fori_loop(
-        0,
-        (8 if init is None else 1) if rounds is None else rounds,
-        one_round,
-        start,
-        unroll=init is not None and rounds is None,
-    )
+    return lax.fori_loop(0, 8 if rounds is None else rounds, one_round, start)
 
 
+@traced_once()
 def quick_fit(
     model: ShapeModel, landmarks: Float[Array, "D 2"], weights: Float[Array, "D"], init: Fit
 ) -> Fit:
@@ -129,7 +126,7 @@ def fit_shape(
     model: ShapeModel, landmarks: Float[Array, "D 2"], weights: Float[Array, "D"], init: Fit
 ) -> Fit:
     """One shape step that keeps the rotation."""
-    return _shape_step(model, *trusted_points(model, landmarks, weights), init, None, turns=False)
+    return _shape_step(model, *trusted_points(model, landmarks, weights), init, None, False)
 
 
 def trusted_points(
@@ -153,6 +150,7 @@ def _residuals(
     return (points - fit.offset) * jnp.array(Y_UP) / fit.scale - turned[:, :2], turned
 
 
+@traced_once()
 def _pose_step(points: Float[Array, "D 2"], trust: Float[Array, "D"], fit: Fit) -> Fit:
     """The least-squares 2 × 3 camera for the current shape, moved to the nearest rotation."""
     errors, _ = _residuals(points, fit)
@@ -181,13 +179,14 @@ def _projected_modes(
     return sum(camera[:, axis, None] * modes[axis][:, None] for axis in range(3))  # type: ignore[return-value]
 
 
+@traced_once(5)
 def _shape_step(
     model: ShapeModel,
     points: Float[Array, "D 2"],
     trust: Float[Array, "D"],
     fit: Fit,
     hold: Array | None,
-    turns: bool = True,
+    turns: bool,
 ) -> Fit:
     errors, turned = _residuals(points, fit)
     x, y, z = turned.T

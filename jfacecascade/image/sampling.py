@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jfacecascade._xla import as_index, kernel, look_up, unpack_bytes
+from jfacecascade._xla import as_index, kernel, look_up, traced_once, unpack_bytes
 from jfacecascade.geometry.frames import Frame
 from jfacecascade.image.crops import Crop, with_blocks
 
 
+@traced_once(2, 3)
 def sample_view(
     crop: Crop, frame: Frame, side: int, resolution: float
 ) -> Float[Array, "side side *rgb"]:
@@ -51,6 +52,7 @@ def sample_view(
     return blend(lambda: unpack_bytes(packed))
 
 
+@traced_once(2)
 def sample_patches(
     view: Float[Array, "V V *channels"], centres: Float[Array, "D 2"], side: int
 ) -> Float[Array, "D side side *channels"]:
