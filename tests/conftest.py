@@ -45,6 +45,8 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
 
 
@@ -60,7 +62,9 @@ def default():
 
 @pytest.fixture(scope="session")
 def paper():
-    return jfc.load("cofw-paper")
+    """Two of its six stages, which compile in a third of the time."""
+    whole = jfc.load("cofw-paper")
+    return whole.replace(stages=whole.stages[:2])
 
 
 @pytest.fixture(scope="session")

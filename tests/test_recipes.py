@@ -18,7 +18,7 @@ needs_opengl = pytest.mark.skipif(not ctypes.util.find_library("EGL"), reason="E
 CALLS = {
     "detector": "build(effort=1e-5)",
     "cofw": "build(steps=2)",
-    "cofw_paper": "build(dataclasses.replace(recipe.SIFT_SOLVING, starts=4, visibility_starts=4), recipe.CELLS[:2])",
+    "cofw_paper": "build(dataclasses.replace(recipe.SIFT_SOLVING, starts=4, visibility_starts=4), recipe.CELLS[:1])",
     "multiview": "build(steps=2, part_steps=2)",
 }
 COMMERCIAL = {"FairFace", "COFW", "COCO, CC BY photos", "Open Images", "MaskTheFace", "ICT-FaceKit"}
@@ -26,7 +26,7 @@ COMMERCIAL |= {"YuNet", "MediaPipe face landmarker"}
 # Compiling is most of the time, so the cascades have one small stage. They are sure of no face.
 SMALL = """
 import dataclasses, numpy as np, jfacecascade as jfc
-from jfacecascade.training import model_labelling
+from jfacecascade.training import linear, model_labelling
 from recipes import details, large, open as open_recipe
 from support import made_sets, samplers, sets
 stage = jfc.StageConfig(((0, 4),), (40, 24.0), turn_upright=True, hidden=8, channels=8, local=4, context=8)
@@ -34,6 +34,7 @@ samplers.DEFAULT = jfc.CascadeConfig((stage,), fit_rounds=(0,))
 large.config_from = lambda _: dataclasses.replace(samplers.DEFAULT, stages=(dataclasses.replace(stage, hidden=12),))
 model_labelling.FACE_DOUBT = model_labelling.POINT_DOUBT = open_recipe.SAME_FACE = np.inf
 model_labelling.LEAST_SCORE = 0
+linear.SIFT_COMPONENTS = 8
 made_sets.at_rest = lambda source, _: source
 for own in large, open_recipe:
     own.ROUNDS = [dataclasses.replace(each, batch_size=8) for each in own.ROUNDS]

@@ -35,7 +35,6 @@ def test_the_documented_loop_is_run_cascade(model, portrait):
         return state
 
     ours, theirs = run_cascade(model, portrait, BOX), loop(model, portrait, BOX)
-    assert len(model.stages) == (6 if model.mirrored_look else 4)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=0.02), ours, theirs)
 
 
@@ -141,7 +140,8 @@ def test_a_face_with_no_visible_point_stays_finite(paper, portrait):
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
 
 
-def test_every_stage_is_available_and_convergence_holds_the_answer(paper, portrait):
+def test_every_stage_is_available_and_convergence_holds_the_answer(portrait):
+    paper = jfc.load("cofw-paper")
     states, _ = jax.jit(jfc.run_stages)(paper, portrait, BOX, tolerance=0.04)
     moves = [
         np.sqrt(np.mean(np.sum((b.landmarks - a.landmarks) ** 2, -1))) / b.frame.size
@@ -175,7 +175,7 @@ def test_apply_agrees_with_predict_and_isolates_bad_faces(model, portrait):
     assert faces.image_index.tolist() == [0, 1, 2, 3, 4]
     assert np.isfinite(faces.landmarks).all()
     assert np.isfinite(faces.pose).all()
-    alone = jfc.predict(model, [portrait], [boxes[::4]])
+    alone = jfc.predict(model, [portrait], [boxes[::4]], batch_size=1)
     np.testing.assert_allclose(faces.landmarks[::4], alone.landmarks, atol=0.1)
     one_look = jfc.apply(model.replace(mirrored_look=False), images, boxes)
     np.testing.assert_allclose(

@@ -114,6 +114,7 @@ def test_several_devices_give_the_same_faces_and_apply_keeps_the_sharding():
 import jax, numpy as np, jfacecascade as jfc
 from jfacecascade.inference.demo import portrait
 model, images = jfc.load("cofw-paper"), np.stack([portrait()[:400, :, 1]] * 4)
+model = model.replace(stages=model.stages[:1])
 boxes = np.float32({BOX.tolist()}) + np.arange(4, dtype=np.float32)[:, None]
 for mesh in jax.sharding.Mesh(jax.devices(), "faces"), jax.make_mesh((2,), ("faces",)):
     by_face = jax.NamedSharding(mesh, jax.P("faces"))

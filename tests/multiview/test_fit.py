@@ -129,7 +129,8 @@ def test_hidden_points_have_no_say(multiview, portrait, face, rng):
 
 
 @pytest.mark.slow
-def test_train_learns_scores_from_faces_with_missing_points(tmp_path, portrait, face):
+def test_train_learns_scores_from_faces_with_missing_points(tmp_path, portrait, face, monkeypatch):
+    monkeypatch.setattr("jfacecascade.training.multiview.BATCH_SIZE", 8)
     labels = jfc.read_labels(
         warped_portraits(tmp_path, portrait, face.landmarks[[36, 45, 30, 48, 54]], 8)
     )

@@ -282,9 +282,7 @@ def test_a_model_gets_its_own_kind_of_crop(default, actor, room, rng):
 @pytest.mark.slow
 def test_a_checkpoint_without_a_score_tracks_too(paper, actor, room, rng):
     frames = [render(room, [actor.at(140 + 4 * n, 120)] * (n != 3), rng) for n in range(6)]
-    assert [faces.track.tolist() for faces in tracked(paper, frames)] == [[0]] * 3 + [[]] + [
-        [0]
-    ] * 2
+    assert numbers(tracked(paper, frames)) == [[0]] * 3 + [[]] + [[0]] * 2
 
 
 @pytest.mark.slow

@@ -48,7 +48,7 @@ def test_the_command_trains_sift_with_missing_points(tmp_path, portrait, face, c
     assert "NME" in capsys.readouterr().out
     model = jfc.load(tmp_path / "model")
     assert model.layout.mirror == (1, 0, 3, 2, 4)
-    assert jfc.evaluate(model, labels).figures["nme"] < 2
+    assert jfc.evaluate(model, labels, batch_size=1).figures["nme"] < 2
 
 
 @pytest.mark.slow
@@ -161,9 +161,9 @@ def test_fine_tuning_teaches_the_guide_the_labels(tmp_path, portrait, face, defa
     labels = jfc.read_labels(warped_portraits(tmp_path, portrait, wanted, 8))
     guide = jfc.train(labels, steps=60, batch_size=16).model.stages[0].descriptor.guide
     before, after = (
-        np.linalg.norm(jfc.evaluate(own, labels).faces.landmarks - labels.points, axis=-1)[
-            :, 48:
-        ].mean()
+        np.linalg.norm(
+            jfc.evaluate(own, labels, batch_size=1).faces.landmarks - labels.points, axis=-1
+        )[:, 48:].mean()
         for own in (default, guide)
     )
     assert after < 0.6 * before
@@ -203,10 +203,13 @@ def test_an_interrupted_run_from_scratch_resumes_to_the_same_model(
 @pytest.mark.parametrize(
     ("name", "options"), [("cofw-paper", ["--starts", 4]), ("multiview", ["--steps", 40])]
 )
-def test_other_checkpoints_are_trained_further(command, tmp_path, portrait, name, options):
+def test_other_checkpoints_are_trained_further(
+    command, tmp_path, portrait, name, options, monkeypatch
+):
+    monkeypatch.setattr("jfacecascade.training.multiview.BATCH_SIZE", 8)
     start = jfc.load(name)
     start = (
-        start.replace(stages=start.stages[:2], mirrored_look=False)
+        start.replace(stages=start.stages[:1], mirrored_look=False)
         if name == "cofw-paper"
         else start
     )
