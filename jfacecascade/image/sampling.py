@@ -12,7 +12,7 @@ from jfacecascade.geometry.frames import Frame
 from jfacecascade.image.crops import Crop, with_blocks
 
 
-@traced_once(2, 3)
+@traced_once(2)
 def sample_view(
     crop: Crop, frame: Frame, side: int, resolution: float
 ) -> Float[Array, "side side *rgb"]:

@@ -35,6 +35,7 @@ def test_the_documented_loop_is_run_cascade(model, portrait):
         return state
 
     ours, theirs = run_cascade(model, portrait, BOX), loop(model, portrait, BOX)
+    assert len(model.stages) == (2 if model.mirrored_look else 4)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=0.02), ours, theirs)
 
 
@@ -148,7 +149,7 @@ def test_every_stage_is_available_and_convergence_holds_the_answer(portrait):
         for a, b in zip(states, states[1:], strict=False)
     ]
     first_small = np.argmax(np.array(moves) <= 0.04)
-    assert len(states) == len(paper.stages) + 1
+    assert len(states) == len(paper.stages) + 1 == 7
     assert moves[0] > 0.04
     assert moves[first_small] > 0
     assert first_small < 3

@@ -5,6 +5,7 @@ import pytest
 from scipy.ndimage import map_coordinates
 
 import jfacecascade as jfc
+from jfacecascade.geometry.frames import frame_from_box
 from jfacecascade.inference.predict import cut_out, stacked
 
 
@@ -57,3 +58,15 @@ def test_uint8_and_float_images_give_the_same_view(portrait):
     box = np.array([190.0, 150, 120, 120])
     view = jax.jit(lambda image: jfc.sample_view(jfc.crop_face(image, box), frame, 90, 40.0))
     np.testing.assert_allclose(view(grey), view(grey.astype(np.float32)), atol=1e-2)
+
+
+def test_a_views_resolution_can_be_learned():
+    box, ramp = np.float32([10, 10, 40, 40]), np.tile(np.arange(60, dtype=np.uint8), (60, 1))
+    crop, frame = jfc.crop_face(ramp, box), frame_from_box(box)
+
+    def rise(resolution):
+        view = jfc.sample_view(crop, frame, side=5, resolution=resolution)
+        return view[2, 4] - view[2, 0]
+
+    # Four of the view's pixels span 4 × 40 / resolution of the ramp's.
+    assert jax.grad(rise)(21.0) == pytest.approx(-160 / 21**2, rel=1e-3)
