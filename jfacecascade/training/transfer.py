@@ -96,7 +96,7 @@ def init_transfer_model(
     neighbours, count = layout.place_matrix(), len(layout)
     last = guide.stages[-1].descriptor
     assert isinstance(last, LearnedDescriptor)
-    local = count * last.specialise.shape[-1]
+    local = 0 if last.whole_face else count * last.specialise.shape[-1]
     context = 5 * count + 1 + 2 * len(guide.layout) + len(last.gather_bias)
     shape_model = placed_shape_model(guide.shape_model, places, neighbours)
     visibility_map, landmark_map = zero_maps(local + context, shape_model)
