@@ -24,6 +24,7 @@ SIDE = np.sqrt(BOX[2] * BOX[3])
 QUICK_COMPILING = (
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
     " --xla_cpu_parallel_codegen_split_count=1"
+    " --xla_backend_extra_options=xla_cpu_disable_tiled_emitter"
 )
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the data sets are absent")
 
@@ -58,6 +59,14 @@ def portrait():
 @pytest.fixture(scope="session")
 def default():
     return jfc.load("default")
+
+
+@pytest.fixture(scope="session")
+def coarse(default):
+    """Its first stage alone, which compiles in under half the time. It is sure of every face."""
+    first = default.stages[0]
+    sure = jax.numpy.zeros((len(first.visibility_map), 2 * 68 + 1)).at[-1, -1].set(5)
+    return default.replace(stages=(first,), assessment_map=sure, detail_model=None)
 
 
 @pytest.fixture(scope="session")

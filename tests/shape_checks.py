@@ -10,16 +10,20 @@ import types
 import typing
 
 import jax
+import jaxtyping
 import numpy as np
-from jaxtyping import AbstractArray, Shaped, install_import_hook
+from jaxtyping import AbstractArray, Shaped, install_import_hook, jaxtyped
+
+
+def _is_array(annotation):
+    return isinstance(annotation, type) and issubclass(annotation, AbstractArray)
 
 
 @functools.cache
 def _shapes(annotation):
     if typing.get_origin(annotation) in (typing.Union, types.UnionType):
         return tuple({shape for own in typing.get_args(annotation) for shape in _shapes(own)})
-    is_array = isinstance(annotation, type) and issubclass(annotation, AbstractArray)
-    return (Shaped[typing.Any, annotation.dim_str],) if is_array else ()
+    return (Shaped[typing.Any, annotation.dim_str],) if _is_array(annotation) else ()
 
 
 def _check(name, value, annotation):
@@ -37,8 +41,6 @@ def _check(name, value, annotation):
 
 
 def shapes_only(function):
-    if function.__name__ == "__init__":
-        return function
     signature, annotations = inspect.signature(function), function.__annotations__
 
     @functools.wraps(function)
@@ -52,4 +54,19 @@ def shapes_only(function):
     return checked
 
 
+def _names_a_shape(annotation):
+    return _is_array(annotation) or any(map(_names_a_shape, typing.get_args(annotation)))
+
+
+def _where_needed(*, typechecker):
+    """The hook decorates an inner function anew at every call, which makes `load` twenty times slower."""
+
+    def decorate(own):
+        needed = inspect.isfunction(own) and any(map(_names_a_shape, own.__annotations__.values()))
+        return jaxtyped(own, typechecker=typechecker) if needed else own
+
+    return decorate
+
+
+jaxtyping.jaxtyped = _where_needed
 install_import_hook("jfacecascade", "shape_checks.shapes_only")

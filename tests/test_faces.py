@@ -95,11 +95,11 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert output.count('get_context("spawn")') == 5
 
 
-def test_one_box_serves_all_images_and_one_channel_is_grey(default, portrait):
+def test_one_box_serves_all_images_and_one_channel_is_grey(coarse, portrait):
     grey = np.stack([portrait[::4, ::4, 1]] * 2)
     faces, expected = (
-        jfc.apply(default, grey[..., None], BOX / 4),
-        jfc.predict(default, grey[..., None], [BOX / 4] * 2),
+        jfc.apply(coarse, grey[..., None], BOX / 4),
+        jfc.predict(coarse, grey[..., None], [BOX / 4] * 2),
     )
     np.testing.assert_allclose(faces.landmarks, expected.landmarks, atol=0.05)
     np.testing.assert_array_equal(faces.box, expected.box)

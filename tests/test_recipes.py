@@ -17,7 +17,6 @@ needs_opengl = pytest.mark.skipif(not ctypes.util.find_library("EGL"), reason="E
 
 CALLS = {
     "detector": "build(effort=1e-5)",
-    "cofw": "build(steps=2)",
     "cofw_paper": "build(dataclasses.replace(recipe.SIFT_SOLVING, starts=4, visibility_starts=4), recipe.CELLS[:1])",
     "multiview": "build(steps=2, part_steps=2)",
 }
@@ -27,7 +26,7 @@ COMMERCIAL |= {"YuNet", "MediaPipe face landmarker"}
 SMALL = """
 import dataclasses, numpy as np, jfacecascade as jfc
 from jfacecascade.training import linear, model_labelling
-from recipes import details, large, open as open_recipe
+from recipes import details, detector, large, open as open_recipe, open_detector
 from support import made_sets, samplers, sets
 stage = jfc.StageConfig(((0, 4),), (40, 24.0), turn_upright=True, hidden=8, channels=8, local=4, context=8)
 samplers.DEFAULT = jfc.CascadeConfig((stage,), fit_rounds=(0,))
@@ -36,6 +35,8 @@ model_labelling.FACE_DOUBT = model_labelling.POINT_DOUBT = open_recipe.SAME_FACE
 model_labelling.LEAST_SCORE = 0
 linear.SIFT_COMPONENTS = 8
 made_sets.at_rest = lambda source, _: source
+for own in detector, open_detector:
+    own.ROUNDS = own.ROUNDS[:2]  # the later ones are like the second
 for own in large, open_recipe:
     own.ROUNDS = [dataclasses.replace(each, batch_size=8) for each in own.ROUNDS]
 """
@@ -59,18 +60,35 @@ def made_by(tmp_path, portrait, face, default, monkeypatch):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_it_makes_a_checkpoint_that_names_it(name, made_by, default):
+def test_it_makes_a_checkpoint_that_names_it(name, made_by):
     made = made_by(f"from recipes import {name} as recipe\nmade = recipe.{CALLS[name]}")
     shipped = jfc.load(name.replace("_", "-"))
     assert made.provenance.recipe == f"experiments/recipes/{name}.py"
     assert shipped.provenance.recipe.endswith(f"{name}.py")  # as it was named at that commit
-    # The details have a recipe of their own, and their terms pass on with `default`.
-    details = set(default.provenance.built_on[-1].terms)
-    assert set(made.provenance.terms) ^ set(shipped.provenance.terms) <= details
+    assert set(made.provenance.terms) == set(shipped.provenance.terms)
     assert type(made) is type(shipped)
     if name == "cofw_paper":
         shipped = shipped.replace(stages=shipped.stages[: len(made.stages)])
     assert len(jax.tree.leaves(made)) == len(jax.tree.leaves(shipped))
+
+
+def test_cofw_is_built_on_a_shipped_cascade(made_by, coarse, tmp_path):
+    jfc.save(coarse, tmp_path / "coarse")
+    made = made_by(
+        f"""
+from recipes import cofw
+coarse, jfc.load = jfc.load({str(tmp_path / "coarse")!r}), lambda _: coarse
+made = cofw.build(steps=2)
+"""
+    )
+    shipped = jfc.load("cofw")
+    assert made.provenance.recipe == "experiments/recipes/cofw.py"
+    assert set(made.provenance.terms) >= set(shipped.provenance.terms)
+    assert made.provenance.built_on == (coarse.provenance,)
+    assert made.layout == shipped.layout
+    assert [type(own.descriptor) for own in made.stages] == [
+        type(own.descriptor) for own in shipped.stages
+    ]
 
 
 @needs_opengl
@@ -95,7 +113,6 @@ made = [*large.learned(2), student]
 def test_open_needs_no_data_but_what_a_company_may_use(made_by):
     detector, model = made_by(
         """
-from recipes import open_detector
 load, detector = jfc.load, open_detector.build(1e-5)
 jfc.load = lambda name: detector if name == "open-detector" else load(name.absolute())  # no shipped one
 made = [detector, open_recipe.build(1e-5)]

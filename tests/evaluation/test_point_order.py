@@ -45,9 +45,9 @@ def test_a_clip_of_one_extreme_face_is_in_order(default, tmp_path, pose):
 
 
 @pytest.mark.slow
-def test_a_model_trained_on_another_order_evaluates_on_that_alone(tmp_path, portrait, face):
+def test_a_model_trained_on_another_order_evaluates_on_that_alone(tmp_path, portrait, face, coarse):
     path = warped_portraits(tmp_path, portrait, face.landmarks[SHIFTED], 6)
-    model = jfc.train(path).model
+    model = jfc.train(path, checkpoint=coarse).model
     for info in ({}, {"layout": "xm2vts68"}):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"info": info}))
         assert jfc.evaluate(model, path).figures["nme"] < 4

@@ -21,12 +21,13 @@ import jfacecascade as jfc
 folder, *hosts = sys.argv[1:]
 labels, read, read_photo = folder + "/labels.json", [], image_stream.read_photo
 image_stream.read_photo = lambda path, grey: read.append(path.name) or read_photo(path, grey)
-assert cli.main(["predict", labels, "--out", folder + "/faces.jsonl", "--batch-size", "2", *hosts]) == 0
+start, out = folder + "/start", folder + "/faces.jsonl"
+assert cli.main(["predict", labels, "--checkpoint", start, "--out", out, "--batch-size", "2", *hosts]) == 0
 read.clear()
-errors = jfc.evaluate(jfc.load("default"), labels, batch_size=2).errors
+errors = jfc.evaluate(jfc.load(start), labels, batch_size=2).errors
 evaluated = list(read)
 linear.BLOCK = 64
-model = jfc.train(labels, starts=30).model
+model = jfc.train(labels, checkpoint=start, starts=30).model
 schedule = Schedule(5, 32, 0.1, warm_up=1, chunk_size=4)
 loss, batch = lambda w, b: jnp.mean((w - b) ** 4), lambda rng, size: rng.normal(1, 1, (size, 2))
 weights = descend(loss, jnp.zeros(2), batch, optax.sgd(0.01), schedule)
@@ -38,16 +39,18 @@ np.savez(path, errors=errors, read=evaluated, change=change, weights=weights)
 
 @pytest.mark.slow
 def test_two_processes_of_two_devices_give_what_one_device_gives(
-    tmp_path, portrait, face, default, monkeypatch
+    tmp_path, portrait, face, coarse, monkeypatch
 ):
     labels = warped_portraits(tmp_path, portrait, face.landmarks + [1, 2], 7)
+    jfc.save(coarse, tmp_path / "start")
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         coordinator = f"127.0.0.1:{free.getsockname()[1]}"
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     hosts = "--coordinator", coordinator, "--processes", 2, "--process-id"
     processes = [start_python("-c", JOB, tmp_path, *hosts, number, devices=2) for number in (0, 1)]
-    alone, model = jfc.evaluate(default, labels), jfc.train(labels, starts=30).model
+    alone = jfc.evaluate(coarse, labels)
+    model = jfc.train(labels, checkpoint=coarse, starts=30).model
     weights = descend(
         lambda w, b: ((w - b) ** 4).mean(),
         np.zeros(2, np.float32),

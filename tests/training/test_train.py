@@ -156,15 +156,15 @@ def test_training_refuses_what_it_cannot_use(tmp_path):
 
 
 @pytest.mark.slow
-def test_fine_tuning_teaches_the_guide_the_labels(tmp_path, portrait, face, default):
+def test_fine_tuning_teaches_the_guide_the_labels(tmp_path, portrait, face, coarse):
     wanted = face.landmarks + np.outer(np.arange(68) >= 48, [0, 8])
     labels = jfc.read_labels(warped_portraits(tmp_path, portrait, wanted, 8))
-    guide = jfc.train(labels, steps=60, batch_size=16).model.stages[0].descriptor.guide
+    model = jfc.train(labels, checkpoint=coarse, steps=60, batch_size=16).model
     before, after = (
         np.linalg.norm(
             jfc.evaluate(own, labels, batch_size=1).faces.landmarks - labels.points, axis=-1
         )[:, 48:].mean()
-        for own in (default, guide)
+        for own in (coarse, model.stages[0].descriptor.guide)
     )
     assert after < 0.6 * before
 
