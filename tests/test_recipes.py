@@ -60,12 +60,14 @@ def made_by(tmp_path, portrait, face, default, monkeypatch):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_it_makes_a_checkpoint_that_names_it(name, made_by):
+def test_it_makes_a_checkpoint_that_names_it(name, made_by, default):
     made = made_by(f"from recipes import {name} as recipe\nmade = recipe.{CALLS[name]}")
     shipped = jfc.load(name.replace("_", "-"))
     assert made.provenance.recipe == f"experiments/recipes/{name}.py"
     assert shipped.provenance.recipe.endswith(f"{name}.py")  # as it was named at that commit
-    assert set(made.provenance.terms) == set(shipped.provenance.terms)
+    # The details have a recipe of their own, and their terms pass on with `default`.
+    details = set(default.provenance.built_on[-1].terms)
+    assert set(made.provenance.terms) ^ set(shipped.provenance.terms) <= details
     assert type(made) is type(shipped)
     if name == "cofw_paper":
         shipped = shipped.replace(stages=shipped.stages[: len(made.stages)])
