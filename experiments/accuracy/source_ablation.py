@@ -49,8 +49,8 @@ def measures(model):
 
 if __name__ == "__main__":
     processor.use_all_cores()
-    sampler, rows = large.samplers_for(1)[-1], []
-    for left_out in "nothing", "fairface", "cew", "renders", "gear":
+    sampler, rows = large.samplers_for(2)[-1], []
+    for left_out in "nothing", "fairface", "wider", "cew", "renders", "gear":
         own = [without(sampler, left_out)]
         model = kept(
             f"without-{left_out}",

@@ -1,7 +1,7 @@
 """Recipe for `large`. Run `detector`'s first. Run it again after a kill, and it continues.
 
-It grows from the `default` of an earlier commit, in rounds. FairFace and CEW are labelled anew before each.
-Today's `default` learns from it meanwhile, on the same samples.
+It grows from the `default` of an earlier commit, in rounds. FairFace and CEW are labelled anew before each,
+and WIDER FACE too from the second on. Today's `default` learns from it meanwhile, on the same samples.
 """
 
 import dataclasses
@@ -26,7 +26,7 @@ FINE_VIEW = (152, 104.0)
 RENDERS = 16_000
 ROUNDS = (
     Schedule(10_000, 256, 2e-3, warm_up=200, decay_share=0.6, save_every=250),
-    Schedule(32_000, 256, 1.5e-3, warm_up=300, decay_share=0.8, save_every=250, seed=1),
+    Schedule(16_000, 256, 1.5e-3, warm_up=300, decay_share=0.8, save_every=250, seed=1),
 )
 # As `samplers.by_quarter` takes them.
 SHARES = {
@@ -37,10 +37,11 @@ SHARES = {
     "fairface": (0.18, 0.09, 0),
     "cew": (0.015, 0.015, 0),
     "renders": (0.1, 0.06, 0),
+    "wider": (0.07, 0.05, 0),
     "hard faces": (0.015, 0.015, 0),
     "false faces": (0.025, 0.025, 0),
 }
-DATA = (*PHOTOS, "FairFace", "CEW", "ICT-FaceKit")
+DATA = (*PHOTOS, "FairFace", "CEW", "WIDER FACE", "YuNet", "ICT-FaceKit")
 
 
 def ancestor():
@@ -80,7 +81,8 @@ def made_faces(number, effort=1.0):
     own = {"fairface": fairface, "cew": made_sets.with_eyes_shut(cew)}
     if number > 1:
         first, truth = made_faces(1, effort)
-        return first | own, truth
+        wider = made_sets.labelled_by(teacher, f"large-{number}-wider", made_sets.wider_faces())
+        return first | own | {"wider": wider}, truth
     people = made_sets.at_rest(fairface, teacher.shape_model)
     own["renders"], truth = made_sets.rendered(
         "large-1-renders", people, math.ceil(effort * RENDERS)

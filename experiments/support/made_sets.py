@@ -60,6 +60,16 @@ def labelled_by(teacher, name, faces):
     return Source(labels, **arrays)
 
 
+def wider_faces():
+    """Those of the training photos that are large enough to be labelled."""
+    entries = (
+        LabelledFace(path, np.full((68, 2), np.nan), box=row[:4])
+        for path, rows in scenes.wider("train").items()
+        for row in rows[(rows[:, 4] >= scenes.CONFIDENT) & (rows[:, 3] >= 60)]
+    )
+    return collect(sets.UNPACKED, entries)
+
+
 def with_eyes_shut(source):
     """CEW says that they are, and a model leaves a gap. The lashes lie nearer to its lower lid."""
     points = source.labels.points.copy()
